@@ -1,0 +1,13 @@
+add_executable(ullage_cli
+  main.cpp options.cpp
+  run/group_witness.cpp run/job.cpp run/job_environment.cpp run/job_meter.cpp
+  run/private_folder.cpp run/request.cpp run/run.cpp
+  run/summary.cpp run/summary_json.cpp run/summary_text.cpp)
+set_target_properties(ullage_cli PROPERTIES OUTPUT_NAME ullage)
+target_include_directories(ullage_cli PRIVATE .)
+target_compile_definitions(ullage_cli PRIVATE
+  ULLAGE_BIN_TO_LIB="${ULLAGE_BIN_TO_LIB}"
+  ULLAGE_PYTORCH_CPU_HOOK="ullage/$<TARGET_FILE_NAME:ullage_pytorch_cpu>")
+# It links the layers themselves, so that libullage need not export their insides.
+target_link_libraries(ullage_cli PRIVATE ullage_runtime ullage_json)
+add_dependencies(ullage_cli ullage ullage_pytorch_cpu)

@@ -1,0 +1,68 @@
+#include <array>
+#include <cstdio>
+#include <exception>
+
+#include <fmt/format.h>
+
+#include "commands.hpp"
+#include "core/log.hpp"
+#include "core/text.hpp"
+#include "core/version.hpp"
+#include "exit_status.hpp"
+
+namespace ullage::cli {
+namespace {
+
+struct Command {
+  std::string_view name;
+  std::string_view help;
+  int (*main)(Arguments);
+};
+
+constexpr std::array kCommands = {
+    Command{"run", "run a PyTorch job on ullage's allocator, within a budget", run},
+};
+
+void print_help(std::FILE* out) {
+  fmt::print(out, "usage: ullage COMMAND [OPTION...]\n\ncommands:\n");
+  for (const Command& command : kCommands) {
+    fmt::print(out, "  {:<12}{}\n", command.name, command.help);
+  }
+  fmt::print(out, "\n`ullage COMMAND --help` lists its options; `ullage --version` the version.\n");
+}
+
+int dispatch(Arguments arguments) {
+  if (arguments.empty()) {
+    print_help(stderr);
+    return kExitBadUsage;
+  }
+  const std::string& name = arguments.front();
+  if (name == "--help" || name == "-h" || name == "help") {
+    print_help(stdout);
+    return kExitSuccess;
+  }
+  if (name == "--version") {
+    fmt::print("ullage {}\n", detail::kVersion);
+    return kExitSuccess;
+  }
+  for (const Command& command : kCommands) {
+    if (command.name == name) {
+      return command.main(arguments.subspan(1));
+    }
+  }
+  detail::say(fmt::format("there is no command {}; see `ullage --help`", detail::quote(name)));
+  return kExitBadUsage;
+}
+
+}  // namespace
+}  // namespace ullage::cli
+
+int main(int argc, char** argv) {
+  try {
+    const std::vector<std::string> arguments(argv + 1, argv + argc);
+    return ullage::cli::dispatch(arguments);
+  } catch (const std::exception& error) {
+    ullage::detail::say(error.what());
+    return ullage::cli::kExitFailure;
+  }
+}

@@ -1,0 +1,70 @@
+#include "options.hpp"
+
+#include <algorithm>
+#include <optional>
+
+#include <fmt/format.h>
+
+#include "core/text.hpp"
+
+namespace ullage::cli {
+namespace {
+
+/// Takes the option's value from after its `=`, or else from the front of `rest`.
+Result<std::string> take_value(const Option& option, std::string_view word, Arguments& rest) {
+  const bool is_attached = word.size() > option.name.size();
+  if (option.value_name.empty()) {
+    if (is_attached) {
+      return usage_error(fmt::format("{} takes no value", option.name));
+    }
+    return std::string();
+  }
+  std::string value;
+  if (is_attached) {
+    value = word.substr(option.name.size() + 1);
+  } else if (!rest.empty() && !rest.front().starts_with("--")) {
+    value = rest.front();
+    rest = rest.subspan(1);
+  }
+  if (value.empty()) {
+    return usage_error(fmt::format("{} needs a {}", option.name, option.value_name));
+  }
+  return value;
+}
+
+}  // namespace
+
+Result<Arguments> parse_options(Arguments arguments, const std::vector<Option>& options) {
+  while (!arguments.empty() && arguments.front().starts_with('-')) {
+    const std::string_view word = arguments.front();
+    arguments = arguments.subspan(1);
+    if (word == "--") {
+      break;
+    }
+    const std::string_view name = word == "-h" ? "--help" : word.substr(0, word.find('='));
+    const auto option = std::find_if(options.begin(), options.end(),
+                                     [&](const Option& known) { return known.name == name; });
+    if (option == options.end()) {
+      return usage_error(fmt::format("there is no option {}", detail::quote(name)));
+    }
+    const Result<std::string> value = take_value(*option, word, arguments);
+    if (!value) {
+      return value.error();
+    }
+    if (const Status status = option->apply(*value); !status) {
+      return usage_error(fmt::format("{}: {}", name, status.error().what()));
+    }
+  }
+  return arguments;
+}
+
+std::string describe_options(const std::vector<Option>& options) {
+  std::string text;
+  for (const Option& option : options) {
+    const std::string usage = fmt::format("{} {}", option.name, option.value_name);
+    text += fmt::format("  {:<18}{}\n", usage, option.help);
+  }
+  return text;
+}
+
+}  // namespace ullage::cli

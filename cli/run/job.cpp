@@ -1,0 +1,163 @@
+#include "run/job.hpp"
+
+#include <fcntl.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <array>
+#include <cerrno>
+
+#include "core/file.hpp"
+#include "core/text.hpp"
+#include "exit_status.hpp"
+
+// NOLINTBEGIN(concurrency-mt-unsafe): the command has one thread.
+
+namespace ullage::cli {
+namespace {
+
+sigset_t watched_signals() noexcept {
+  sigset_t signals;
+  ::sigfillset(&signals);
+  // These stop us with the job, when it uses the terminal from the background.
+  ::sigdelset(&signals, SIGTTIN);
+  ::sigdelset(&signals, SIGTTOU);
+  return signals;
+}
+
+/// Raises a signal that is blocked, and lets it act.
+void suffer(int number) noexcept {
+  sigset_t one;
+  ::sigemptyset(&one);
+  ::sigaddset(&one, number);
+  static_cast<void>(::raise(number));
+  ::sigprocmask(SIG_UNBLOCK, &one, nullptr);
+  ::sigprocmask(SIG_BLOCK, &one, nullptr);
+}
+
+Error cannot_run(const std::string& program, int error_number) {
+  const Error error = detail::system_error("cannot run " + detail::quote(program), error_number);
+  const bool is_search = error_number == ENOENT && program.find('/') == std::string::npos;
+  std::string message = error.what();
+  if (is_search) {
+    message = "cannot run " + detail::quote(program) + ": command not found";
+  }
+  if (program.ends_with(".py")) {
+    message += "; to run a script, put `python` before it";
+  }
+  return {error.code(), message, error_number};
+}
+
+}  // namespace
+
+Job::Job() : inherited_(take_over_signals()) {}
+
+Status Job::start(std::vector<std::string> command) {
+  std::array<int, 2> failure_pipe{};
+  if (::pipe2(failure_pipe.data(), O_CLOEXEC) != 0) {
+    return detail::system_error("cannot make a pipe", errno);
+  }
+  const pid_t parent = ::getpid();
+  pid_ = ::fork();
+  if (pid_ == 0) {
+    become(command, parent, failure_pipe[1]);
+  }
+  int error_number = pid_ < 0 ? errno : 0;
+  ::close(failure_pipe[1]);
+  // A successful exec closes the pipe with nothing in it.
+  if (::read(failure_pipe[0], &error_number, sizeof error_number) > 0) {
+    ::waitpid(pid_, nullptr, 0);
+  }
+  ::close(failure_pipe[0]);
+  return error_number == 0 ? Status() : cannot_run(command.front(), error_number);
+}
+
+std::optional<JobEnd> Job::wait(std::chrono::nanoseconds patience) {
+  const sigset_t signals = watched_signals();
+  const auto seconds = std::chrono::floor<std::chrono::seconds>(patience);
+  const timespec timeout{.tv_sec = seconds.count(), .tv_nsec = (patience - seconds).count()};
+  siginfo_t signal{};
+  if (::sigtimedwait(&signals, &signal, &timeout) > 0 && signal.si_signo != SIGCHLD) {
+    pass_on(signal);
+  }
+  return reap();
+}
+
+Job::Inherited Job::take_over_signals() noexcept {
+  Inherited inherited{};
+  const sigset_t signals = watched_signals();
+  ::sigprocmask(SIG_BLOCK, &signals, &inherited.mask);
+  // If SIGCHLD were ignored, the job's exit status would be thrown away.
+  struct sigaction by_default {};
+  ::sigaction(SIGCHLD, &by_default, &inherited.on_child);
+  return inherited;
+}
+
+void Job::become(std::vector<std::string>& command, pid_t parent, int failure_pipe) const {
+  // SIGKILL cannot be passed on, so the kernel does it for us.
+  ::prctl(PR_SET_PDEATHSIG, SIGKILL);
+  if (::getppid() != parent) {
+    ::_exit(kExitFailure);
+  }
+  std::vector<char*> words;
+  words.reserve(command.size() + 1);
+  for (std::string& word : command) {
+    words.push_back(word.data());
+  }
+  words.push_back(nullptr);
+
+  ::sigaction(SIGCHLD, &inherited_.on_child, nullptr);
+  ::sigprocmask(SIG_SETMASK, &inherited_.mask, nullptr);
+  ::execvp(words.front(), words.data());
+
+  const int error_number = errno;
+  [[maybe_unused]] const ssize_t written =
+      ::write(failure_pipe, &error_number, sizeof error_number);
+  ::_exit(kExitNotFound);
+}
+
+void Job::pass_on(const siginfo_t& signal) const noexcept {
+  // Our own, such as SIGPIPE from writing to a closed standard error.
+  if (signal.si_pid == ::getpid()) {
+    return;
+  }
+  const bool has_reached_job = witness_.also_got(signal) && ::getpgid(pid_) == ::getpgrp();
+  if (!has_reached_job) {
+    ::kill(pid_, signal.si_signo);
+  }
+  if (signal.si_signo == SIGTSTP) {
+    suffer(SIGTSTP);
+  }
+}
+
+std::optional<JobEnd> Job::reap() const noexcept {
+  int status = 0;
+  rusage usage{};
+  // Any child: as a container's first process, we inherit the orphans.
+  for (pid_t ended = 0; ended != pid_;) {
+    ended = ::wait4(-1, &status, WNOHANG, &usage);
+    if (ended <= 0) {
+      return std::nullopt;
+    }
+  }
+  JobEnd end;
+  end.largest_resident_peak = static_cast<detail::Bytes>(usage.ru_maxrss) * detail::kKiB;
+  if (WIFSIGNALED(status)) {
+    end.signal = WTERMSIG(status);
+  }
+  end.exit_code = end.signal ? kExitSignalBase + *end.signal : WEXITSTATUS(status);
+  return end;
+}
+
+void die_by(int signal) noexcept {
+  // The job's core dump is the useful one, and ours could overwrite it.
+  ::prctl(PR_SET_DUMPABLE, 0);
+  static_cast<void>(::signal(signal, SIG_DFL));
+  suffer(signal);
+}
+
+}  // namespace ullage::cli
+
+// NOLINTEND(concurrency-mt-unsafe)

@@ -1,0 +1,156 @@
+#include "run/request.hpp"
+
+#include <unistd.h>
+
+#include <cerrno>
+#include <filesystem>
+
+#include <fmt/format.h>
+
+#include "core/file.hpp"
+#include "core/size_text.hpp"
+#include "core/text.hpp"
+#include "runtime/device_names.hpp"
+
+namespace ullage::cli {
+namespace {
+
+namespace fs = std::filesystem;
+using detail::Bytes;
+using detail::File;
+using detail::quote;
+
+Status read_budget(std::string_view text, std::optional<Bytes> host_total, RunRequest& request) {
+  if (const auto equals = text.find('='); equals != std::string_view::npos) {
+    if (Status status = detail::check_device(detail::trim(text.substr(0, equals))); !status) {
+      return status;
+    }
+    text.remove_prefix(equals + 1);
+  }
+  const Result<Bytes> budget = detail::parse_size(text, host_total);
+  if (!budget) {
+    return budget.error();
+  }
+  request.settings.host_budget = *budget;
+  return {};
+}
+
+bool is_special_file(const fs::path& path) {
+  std::error_code error;
+  return fs::is_other(path, error);
+}
+
+/// Proves that `path` can be written, and leaves what is there as it was.
+Status check_writable(const std::string& path) {
+  // Opening a pipe to try it would wait for a reader, and then end its input.
+  if (is_special_file(path)) {
+    const bool is_writable = ::access(path.c_str(), W_OK) == 0;
+    return is_writable ? Status() : detail::system_error("cannot write " + quote(path), errno);
+  }
+  std::error_code error;
+  const bool existed = fs::exists(fs::symlink_status(path, error));
+  const Result<File> file = File::open(path, File::Mode::open_or_create);
+  if (!file) {
+    return file.error();
+  }
+  if (!existed) {
+    fs::remove(path, error);
+  }
+  if (!file->try_lock()) {
+    return usage_error(quote(path) + " is being recorded by another process");
+  }
+  return {};
+}
+
+Status read_summary_path(const std::string& path, RunRequest& request) {
+  request.summary_path = path;
+  return check_writable(path);
+}
+
+Status read_record_path(const std::string& path, RunRequest& request) {
+  if (is_special_file(path)) {
+    return usage_error(quote(path) + " is not a regular file, which a trace needs");
+  }
+  // The job may change its directory.
+  request.settings.record_path = fs::absolute(path);
+  return check_writable(path);
+}
+
+std::vector<Option> run_options(RunRequest& request, std::optional<Bytes> host_total) {
+  const auto set = [](bool& flag, bool value) {
+    return [&flag, value](const std::string& /*none*/) {
+      flag = value;
+      return Status();
+    };
+  };
+  return {
+      {"--budget", "SIZE", "the most that each process's pool may hold: 2GiB, 512m, 80%, host=2GiB",
+       [&, host_total](const std::string& size) { return read_budget(size, host_total, request); }},
+      {"--summary", "FILE", "also write the closing summary there, as JSON",
+       [&](const std::string& path) { return read_summary_path(path, request); }},
+      {"--record", "FILE", "write a trace of every allocation there",
+       [&](const std::string& path) { return read_record_path(path, request); }},
+      {"--no-huge-pages", "", "save memory when large tensors are barely written",
+       set(request.settings.huge_pages, false)},
+      {"--help", "", "show this", set(request.wants_help, true)},
+  };
+}
+
+bool is_same_file(const fs::path& left, const fs::path& right) {
+  std::error_code error;
+  const fs::path resolved = fs::weakly_canonical(fs::absolute(left), error);
+  return !error && resolved == fs::weakly_canonical(fs::absolute(right), error);
+}
+
+Status check_outputs(const RunRequest& request) {
+  const std::optional<std::string>& record_path = request.settings.record_path;
+  if (request.summary_path && record_path && is_same_file(*request.summary_path, *record_path)) {
+    return usage_error("--summary and --record name the same file");
+  }
+  return {};
+}
+
+Status check_command(const RunRequest& request) {
+  if (request.command.empty()) {
+    return usage_error("the command to run is missing, as in `ullage run -- python train.py`");
+  }
+  const std::string& program = request.command.front();
+  const bool is_unit = program.size() > 1 &&
+                       program.find_first_of("0123456789. ") == program.npos &&
+                       detail::parse_size("1" + program).ok();
+  if (request.settings.host_budget && is_unit) {
+    return usage_error(
+        fmt::format("--budget: {} was taken as the command; write the size with no "
+                    "space, as in 2{}",
+                    quote(program), program));
+  }
+  return {};
+}
+
+}  // namespace
+
+Result<RunRequest> read_run_request(Arguments arguments, std::optional<Bytes> host_total) {
+  RunRequest request;
+  const Result<Arguments> command = parse_options(arguments, run_options(request, host_total));
+  if (!command) {
+    return command.error();
+  }
+  request.command.assign(command->begin(), command->end());
+  for (const auto check : {check_command, check_outputs}) {
+    if (const Status status = request.wants_help ? Status() : check(request); !status) {
+      return status.error();
+    }
+  }
+  return request;
+}
+
+std::string run_help() {
+  RunRequest unused;
+  return "usage: ullage run [OPTION...] -- COMMAND...\n\n"
+         "Runs COMMAND, and every process that it starts, with PyTorch's CPU tensors in ullage's\n"
+         "pool. Its input, output, signals and exit status pass through untouched.\n\n"
+         "options:\n" +
+         describe_options(run_options(unused, std::nullopt));
+}
+
+}  // namespace ullage::cli

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "options.hpp"
+#include "runtime/run/settings.hpp"
+
+namespace ullage::cli {
+
+/// What the user asked of `ullage run`.
+struct RunRequest {
+  std::vector<std::string> command;
+  detail::RunSettings settings;
+  std::optional<std::string> summary_path;
+  bool wants_help = false;
+};
+
+/// Reads the arguments, and checks everything that can be checked before the job starts.
+/// `host_total` is what a percentage is of.
+Result<RunRequest> read_run_request(Arguments arguments, std::optional<detail::Bytes> host_total);
+
+std::string run_help();
+
+}  // namespace ullage::cli

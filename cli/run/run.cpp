@@ -1,0 +1,131 @@
+#include <cerrno>
+
+#include <fmt/format.h>
+
+#include "commands.hpp"
+#include "core/log.hpp"
+#include "core/size_text.hpp"
+#include "exit_status.hpp"
+#include "ledger/host_memory.hpp"
+#include "run/job_environment.hpp"
+#include "run/private_folder.hpp"
+#include "run/summary.hpp"
+#include "trace/writer.hpp"
+
+namespace ullage::cli {
+namespace {
+
+using detail::format_size;
+using detail::HostMemory;
+using detail::say;
+
+/// The job is over by now, so a failure is told, and does not replace its exit status.
+void report(const Status& status) {
+  if (!status) {
+    say(status.error().what());
+  }
+}
+
+void announce_budget(detail::Bytes budget, const std::optional<HostMemory>& host) {
+  std::string line = fmt::format("the budget is {} of host memory for each process's tensors",
+                                 format_size(budget));
+  if (host && budget > host->total) {
+    line += fmt::format(", which is more than the {}'s {}",
+                        host->container_limit ? "container" : "machine", format_size(host->total));
+  }
+  say(line);
+}
+
+/// Leaves a valid trace at the path that the user gave, even if nothing was recorded.
+Status write_empty_trace(const std::string& path) {
+  if (const auto writer = detail::trace::Writer::create(path); !writer) {
+    return writer.error();
+  }
+  return detail::trace::cut_padding(path, detail::trace::kHeaderSize);
+}
+
+void finish_traces(const RunSummary& summary) {
+  bool has_trace = false;
+  for (const PoolSummary& pool : summary.pools) {
+    if (pool.trace_path) {
+      has_trace = true;
+      report(detail::trace::cut_padding(*pool.trace_path, pool.trace_size));
+    }
+  }
+  if (summary.request.settings.record_path && !has_trace) {
+    report(write_empty_trace(*summary.request.settings.record_path));
+  }
+}
+
+Status write_summary(const std::string& path, const RunSummary& summary) {
+  // /dev/stdout may be a file that holds the job's own output.
+  const bool is_stream = path.starts_with("/dev/std") || path.starts_with("/dev/fd/");
+  using Mode = detail::File::Mode;
+  Result<detail::File> file = detail::File::open(path, is_stream ? Mode::append : Mode::replace);
+  return file ? file->write(to_json(summary)) : file.error();
+}
+
+void conclude(const RunSummary& summary) {
+  finish_traces(summary);
+  for (const std::string& line : to_lines(summary)) {
+    say(line);
+  }
+  if (summary.request.summary_path) {
+    report(write_summary(*summary.request.summary_path, summary));
+  }
+}
+
+JobEnd failure(const Error& error, int exit_code) {
+  say(error.what());
+  return {.exit_code = exit_code};
+}
+
+JobEnd supervise(RunRequest request, const std::optional<HostMemory>& host) {
+  Job job;
+  const Result<PrivateFolder> folder = PrivateFolder::create();
+  if (!folder) {
+    return failure(folder.error(), kExitFailure);
+  }
+  request.settings.folder = folder->path();
+  if (const Status status = prepare_job_environment(request.settings); !status) {
+    return failure(status.error(), kExitFailure);
+  }
+  if (request.settings.host_budget) {
+    announce_budget(*request.settings.host_budget, host);
+  }
+  if (const Status status = job.start(request.command); !status) {
+    const bool is_missing = status.error().driver_code() == ENOENT;
+    return failure(status.error(), is_missing ? kExitNotFound : kExitCannotExecute);
+  }
+
+  JobMeter meter(job.pid(), folder->path());
+  std::optional<JobEnd> end;
+  while (!end) {
+    end = job.wait(meter.sample());
+  }
+  conclude(summarise(request, *end, meter, host ? host->container_limit : std::nullopt));
+  return *end;
+}
+
+}  // namespace
+
+int run(Arguments arguments) {
+  const std::optional<HostMemory> host = detail::HostLedger().read();
+  const Result<RunRequest> request =
+      read_run_request(arguments, host ? std::optional(host->total) : std::nullopt);
+  if (!request) {
+    say(request.error().what());
+    return kExitBadUsage;
+  }
+  if (request->wants_help) {
+    fmt::print("{}", run_help());
+    return kExitSuccess;
+  }
+  const JobEnd end = supervise(*request, host);
+  if (end.signal) {
+    die_by(*end.signal);
+  }
+  return end.exit_code;
+}
+
+}  // namespace ullage::cli

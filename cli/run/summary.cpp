@@ -1,0 +1,81 @@
+#include "run/summary.hpp"
+
+#include <algorithm>
+#include <map>
+#include <set>
+
+#include "runtime/run/counters.hpp"
+
+namespace ullage::cli {
+namespace {
+
+using detail::Bytes;
+using detail::CounterFile;
+using detail::Counters;
+
+PoolSummary read_pool(const CounterFile& file, const detail::RunSettings& settings) {
+  const Counters& counters = file.counters();
+  PoolSummary pool;
+  pool.pid = counters.pid;
+  if (counters.rank_plus_one != 0) {
+    pool.rank = counters.rank_plus_one - 1;
+  }
+  pool.is_forked = counters.is_forked != 0;
+  pool.inherited_resident = counters.inherited_resident;
+  pool.live_peak = counters.live_peak;
+  pool.resident_peak = counters.resident_peak;
+  pool.barely_written = counters.barely_written;
+  pool.allocations = counters.allocations;
+  pool.refusals = counters.refusals;
+  pool.trace_size = counters.trace_size;
+  pool.trace_is_incomplete = counters.trace_is_incomplete != 0;
+  if (pool.trace_size != 0) {
+    pool.trace_path = settings.trace_path(counters.has_first_trace != 0, file.name());
+  }
+  return pool;
+}
+
+std::vector<PoolSummary> read_pools(const detail::RunSettings& settings) {
+  std::multimap<std::uint64_t, PoolSummary, std::greater<>> newest_first;
+  for (const std::string& name : CounterFile::list(settings.folder)) {
+    const Result<CounterFile> file = CounterFile::open(settings.folder, name);
+    // The pid is written last, so a file without one was never finished.
+    if (file && file->counters().pid != 0) {
+      newest_first.emplace(file->counters().start_ns, read_pool(*file, settings));
+    }
+  }
+
+  std::vector<PoolSummary> pools;
+  std::set<std::uint64_t> later_pids;
+  for (const auto& [start_ns, pool] : newest_first) {
+    const bool has_successor = !later_pids.insert(pool.pid).second;
+    const bool only_called_exec = has_successor && pool.is_forked && pool.allocations == 0;
+    if (!only_called_exec) {
+      pools.push_back(pool);
+    }
+  }
+  std::reverse(pools.begin(), pools.end());
+  return pools;
+}
+
+}  // namespace
+
+RunSummary summarise(const RunRequest& request, const JobEnd& end, const JobMeter& meter,
+                     std::optional<Bytes> container_limit) {
+  RunSummary summary{.request = request,
+                     .end = end,
+                     .pools = read_pools(request.settings),
+                     .container_limit = container_limit};
+
+  // The kernel's own peak catches what fell between two samples.
+  Bytes largest_pool = 0;
+  for (const PoolSummary& pool : summary.pools) {
+    largest_pool = std::max(largest_pool, pool.resident_peak);
+  }
+  summary.total_peak = std::max(meter.total_peak(), end.largest_resident_peak);
+  summary.outside_peak =
+      std::max(meter.outside_peak(), detail::excess_over(end.largest_resident_peak, largest_pool));
+  return summary;
+}
+
+}  // namespace ullage::cli

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "run/job.hpp"
+#include "run/job_meter.hpp"
+#include "run/request.hpp"
+
+namespace ullage::cli {
+
+/// One process's pool on one device.
+struct PoolSummary {
+  std::uint64_t pid = 0;
+  std::optional<std::uint64_t> rank;
+  bool is_forked = false;
+  detail::Bytes inherited_resident = 0;
+  detail::Bytes live_peak = 0;
+  detail::Bytes resident_peak = 0;
+  detail::Bytes barely_written = 0;
+  std::uint64_t allocations = 0;
+  std::uint64_t refusals = 0;
+
+  std::optional<std::string> trace_path;
+  detail::Bytes trace_size = 0;
+  bool trace_is_incomplete = false;
+};
+
+struct RunSummary {
+  RunRequest request;
+  JobEnd end;
+  std::vector<PoolSummary> pools;  ///< In the order that they began.
+  detail::Bytes outside_peak = 0;
+  detail::Bytes total_peak = 0;
+  std::optional<detail::Bytes> container_limit;
+};
+
+RunSummary summarise(const RunRequest& request, const JobEnd& end, const JobMeter& meter,
+                     std::optional<detail::Bytes> container_limit);
+
+/// What the user might change, if anything.
+std::vector<std::string> advice_for(const RunSummary& summary);
+
+std::vector<std::string> to_lines(const RunSummary& summary);
+std::string to_json(const RunSummary& summary);
+
+}  // namespace ullage::cli

@@ -1,0 +1,141 @@
+#include <algorithm>
+#include <cstring>
+
+#include <fmt/format.h>
+
+#include "core/size_text.hpp"
+#include "core/text.hpp"
+#include "run/summary.hpp"
+
+namespace ullage::cli {
+namespace {
+
+using detail::Bytes;
+using detail::count_of;
+using detail::format_size;
+using Pools = std::vector<PoolSummary>;
+using Lines = std::vector<std::string>;
+
+constexpr std::size_t kMostPoolLines = 4;
+
+template <typename Figure>
+Figure largest(const Pools& pools, Figure PoolSummary::*figure) {
+  Figure most{};
+  for (const PoolSummary& pool : pools) {
+    most = std::max(most, pool.*figure);
+  }
+  return most;
+}
+
+std::string pool_line(const PoolSummary& pool, const RunSummary& summary) {
+  std::string name = "host";
+  if (summary.pools.size() > 1) {
+    const std::string rank = pool.rank ? fmt::format("rank {}, ", *pool.rank) : "";
+    name += fmt::format(" ({}pid {})", rank, pool.pid);
+  }
+  const std::optional<Bytes> budget = summary.request.settings.host_budget;
+  return fmt::format("{}: peak live {}, peak resident {}, {}", name, format_size(pool.live_peak),
+                     format_size(pool.resident_peak),
+                     budget ? "budget " + format_size(*budget) : "no budget");
+}
+
+std::string other_pools_line(const Pools& others) {
+  const Bytes inherited = largest(others, &PoolSummary::inherited_resident);
+  return fmt::format(
+      "host, {} more process{}: at most {} live and {} resident{}", others.size(),
+      others.size() == 1 ? "" : "es", format_size(largest(others, &PoolSummary::live_peak)),
+      format_size(largest(others, &PoolSummary::resident_peak)),
+      inherited == 0 ? ""
+                     : fmt::format(", counting up to {} shared by a fork", format_size(inherited)));
+}
+
+void add_pool_lines(const RunSummary& summary, Lines& lines) {
+  Pools by_size = summary.pools;
+  std::stable_sort(by_size.begin(), by_size.end(), [](const auto& left, const auto& right) {
+    return left.live_peak > right.live_peak;
+  });
+  Pools others;
+  for (const PoolSummary& pool : by_size) {
+    if (pool.is_forked || lines.size() == kMostPoolLines) {
+      others.push_back(pool);
+    } else {
+      lines.push_back(pool_line(pool, summary));
+    }
+  }
+  if (!others.empty()) {
+    lines.push_back(other_pools_line(others));
+  }
+}
+
+std::string outside_line(const RunSummary& summary) {
+  std::string line =
+      fmt::format("outside the pool: {} at most; whole job: {} at its peak",
+                  format_size(summary.outside_peak), format_size(summary.total_peak));
+  if (const std::optional<Bytes> limit = summary.container_limit) {
+    line += fmt::format(", {}% of the container's {}",
+                        summary.total_peak * 100 / std::max<Bytes>(*limit, 1), format_size(*limit));
+  }
+  return line;
+}
+
+void add_refusal_line(const RunSummary& summary, Lines& lines) {
+  std::uint64_t refusals = 0;
+  for (const PoolSummary& pool : summary.pools) {
+    refusals += pool.refusals;
+  }
+  if (refusals > 0) {
+    lines.push_back(fmt::format("out of memory: refused {}", count_of(refusals, "request")));
+  }
+}
+
+void add_trace_line(const RunSummary& summary, Lines& lines) {
+  const Pools& pools = summary.pools;
+  const auto traces = std::count_if(pools.begin(), pools.end(),
+                                    [](const auto& pool) { return pool.trace_path.has_value(); });
+  const bool is_incomplete = largest(pools, &PoolSummary::trace_is_incomplete);
+  if (traces == 0 && !is_incomplete) {
+    return;
+  }
+  std::string line = "trace: " + detail::quote(summary.request.settings.record_path.value_or(""));
+  if (traces > 1) {
+    line += fmt::format(", and {} beside it with a pid in the name", traces - 1);
+  }
+  lines.push_back(line + (is_incomplete ? " (incomplete: recording stopped early)" : ""));
+}
+
+}  // namespace
+
+Lines advice_for(const RunSummary& summary) {
+  Lines advice;
+  if (summary.pools.empty()) {
+    advice.emplace_back(
+        "managed nothing: no CPU tensor came through ullage. Either the job made none, or it "
+        "cleared LD_PRELOAD, or its PyTorch is linked statically");
+  }
+  if (const Bytes size = largest(summary.pools, &PoolSummary::barely_written); size > 0) {
+    advice.push_back(
+        fmt::format("about {} of huge pages was barely written. If that is a cache made with "
+                    "torch.empty, --no-huge-pages would save most of it",
+                    format_size(size)));
+  }
+  return advice;
+}
+
+Lines to_lines(const RunSummary& summary) {
+  Lines lines;
+  add_pool_lines(summary, lines);
+  lines.push_back(outside_line(summary));
+  add_refusal_line(summary, lines);
+  add_trace_line(summary, lines);
+  for (std::string& advice : advice_for(summary)) {
+    lines.push_back(std::move(advice));
+  }
+  if (const std::optional<int> signal = summary.end.signal) {
+    // NOLINTNEXTLINE(concurrency-mt-unsafe): the command has one thread.
+    lines.push_back(
+        fmt::format("the job was ended by signal {} ({})", *signal, ::strsignal(*signal)));
+  }
+  return lines;
+}
+
+}  // namespace ullage::cli

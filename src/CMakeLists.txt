@@ -1,0 +1,45 @@
+# Each folder is a layer, and may use only the layers listed before it.
+add_library(ullage_base INTERFACE)
+target_include_directories(ullage_base INTERFACE ${PROJECT_SOURCE_DIR}/include .)
+target_compile_definitions(ullage_base INTERFACE
+  ULLAGE_VERSION="${PROJECT_VERSION}" ULLAGE_SONAME="${ULLAGE_SONAME}")
+target_link_libraries(ullage_base INTERFACE ullage_fmt Threads::Threads ${CMAKE_DL_LIBS})
+
+set(layers ullage_base)
+macro(ullage_layer name)
+  set(sources ${ARGN})
+  list(TRANSFORM sources PREPEND ${name}/)
+  add_library(ullage_${name} STATIC ${sources})
+  target_link_libraries(ullage_${name} PUBLIC ${layers})
+  list(PREPEND layers ullage_${name})
+endmacro()
+
+ullage_layer(core file.cpp log.cpp size_text.cpp spin_lock.cpp text.cpp)
+ullage_layer(backend
+  host/host_backend.cpp host/mapping_allowance.cpp host/move_support.cpp host/refusal_reason.cpp
+  host/system_memory_linux.cpp
+  simulated/simulated_backend.cpp)
+ullage_layer(ledger
+  cgroup.cpp host_memory.cpp outside_growth.cpp process_tree.cpp sparse_pages.cpp)
+ullage_layer(placement block_index.cpp claim.cpp placement.cpp placement_check.cpp site.cpp)
+ullage_layer(pool
+  address_supply.cpp idle_pages.cpp page_supply.cpp pool_engine.cpp pool_inspection.cpp)
+ullage_layer(trace reader.cpp recorder.cpp writer.cpp)
+ullage_layer(advise pool_errors.cpp)
+ullage_layer(runtime
+  background_thread.cpp c_api.cpp c_support.cpp device_pool.cpp host_pools.cpp idle_watcher.cpp
+  library_copies.cpp memory_resource.cpp pool.cpp
+  run/counters.cpp run/run_reporter.cpp run/settings.cpp)
+
+# The one library, which owns all process state. Its thread and fork handlers outlive any dlclose.
+add_library(ullage SHARED $<TARGET_OBJECTS:ullage_runtime>)
+add_library(ullage::ullage ALIAS ullage)
+target_link_libraries(ullage PRIVATE ullage_advise)
+target_include_directories(ullage INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
+target_compile_features(ullage INTERFACE cxx_std_20)
+target_link_options(ullage PRIVATE
+  LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/libullage.map LINKER:-z,nodelete)
+set_target_properties(ullage PROPERTIES
+  VERSION ${PROJECT_VERSION}
+  SOVERSION ${ULLAGE_ABI_VERSION}
+  LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/libullage.map)

@@ -1,0 +1,97 @@
+#include "advise/pool_errors.hpp"
+
+#include <string>
+
+#include <fmt/format.h>
+
+#include "core/size_text.hpp"
+#include "core/text.hpp"
+
+namespace ullage::detail {
+namespace {
+
+std::string holdings(const Statistics& pool) {
+  std::string text = fmt::format("{} is live in {}", format_size(pool.live_bytes),
+                                 count_of(pool.live_blocks, "block"));
+  if (pool.stranded_bytes > 0) {
+    text +=
+        fmt::format(" and {} is stranded in partly used pages", format_size(pool.stranded_bytes));
+  }
+  return text;
+}
+
+std::string budget_cause_and_cure(const Refusal& refusal, BudgetSetBy budget_set_by) {
+  const Bytes budget = refusal.statistics.budget_bytes.value_or(0);
+  const Bytes needed = refusal.shortage.budget_needed;
+  const char* setting = budget_set_by == BudgetSetBy::ullage_run ? "--budget" : "the pool's budget";
+  const std::string raise = fmt::format("raise {} to at least {}MiB (later requests may need more)",
+                                        setting, round_up(needed, kMiB) / kMiB);
+  if (refusal.requested > budget) {
+    return fmt::format("The request alone is larger than the budget. Ask for less at once, or {}.",
+                       raise);
+  }
+  return fmt::format(
+      "Together they pass the budget by {}. Free what is no longer needed, use a smaller batch, or "
+      "{}.",
+      format_size(needed - budget), raise);
+}
+
+std::string cause_and_cure(const Refusal& refusal, BudgetSetBy budget_set_by) {
+  const std::optional<Error>& driver_error = refusal.shortage.driver_error;
+  const std::string reason = driver_error ? fmt::format(": {}", driver_error->what()) : "";
+  constexpr std::string_view kCure =
+      "Free what is no longer needed, use a smaller batch, or raise that limit.";
+  switch (refusal.shortage.kind) {
+    case Shortage::Kind::budget:
+      return budget_cause_and_cure(refusal, budget_set_by);
+    case Shortage::Kind::device:
+      return fmt::format("The system refused the memory{}. {}", reason, kCure);
+    case Shortage::Kind::address_space:
+      return fmt::format("There is no address space for it{}. {}", reason, kCure);
+    case Shortage::Kind::records:
+      break;
+  }
+  return fmt::format("The heap has no room for the pool's own records. {}", kCure);
+}
+
+}  // namespace
+
+Error describe_refusal(const Refusal& refusal, std::string_view device, BudgetSetBy budget_set_by) {
+  const std::optional<Bytes> budget = refusal.statistics.budget_bytes;
+  const std::optional<Error>& driver_error = refusal.shortage.driver_error;
+  const std::string message =
+      fmt::format("out of memory on {}: asked for {} ({} bytes) with {}, while {}. {}", device,
+                  format_size(refusal.requested), refusal.requested,
+                  budget ? "a budget of " + format_size(*budget) : "no budget",
+                  holdings(refusal.statistics), cause_and_cure(refusal, budget_set_by));
+  return {ErrorCode::out_of_memory, message, driver_error ? driver_error->driver_code() : 0};
+}
+
+Error describe_bad_free(FreeOutcome outcome, Address address, std::string_view device) {
+  const auto error = [&](ErrorCode code, std::string_view problem) {
+    return Error(code, fmt::format("cannot free {:#x} on {}: {}", address, device, problem));
+  };
+  if (outcome == FreeOutcome::foreign) {
+    return error(ErrorCode::foreign_block, "it is foreign: this pool did not allocate it");
+  }
+  if (outcome == FreeOutcome::interior) {
+    return error(ErrorCode::invalid_free, "it points inside a block, not at its start");
+  }
+  return error(ErrorCode::invalid_free, "double free: the block there was already freed");
+}
+
+std::string_view name_of(Shortage::Kind kind) noexcept {
+  switch (kind) {
+    case Shortage::Kind::budget:
+      return "budget";
+    case Shortage::Kind::device:
+      return "device";
+    case Shortage::Kind::address_space:
+      return "address-space";
+    case Shortage::Kind::records:
+      break;
+  }
+  return "records";
+}
+
+}  // namespace ullage::detail

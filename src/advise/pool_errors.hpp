@@ -1,0 +1,21 @@
+#pragma once
+
+#include <string_view>
+
+#include "pool/failure.hpp"
+
+namespace ullage::detail {
+
+/// How the person who reads an error would change the pool's budget.
+enum class BudgetSetBy { pool_options, ullage_run };
+
+/// States the request, who holds what, the cause and the cure.
+Error describe_refusal(const Refusal& refusal, std::string_view device, BudgetSetBy budget_set_by);
+
+/// `outcome` is not `freed`.
+Error describe_bad_free(FreeOutcome outcome, Address address, std::string_view device);
+
+/// One word for what ran out, as stored in traces.
+std::string_view name_of(Shortage::Kind kind) noexcept;
+
+}  // namespace ullage::detail

@@ -1,0 +1,14 @@
+#pragma once
+
+namespace ullage::detail {
+
+enum class MoveSupport {
+  none,                ///< Before Linux 5.7, and in some sandboxes.
+  within_one_mapping,  ///< Before Linux 6.17.
+  across_mappings,
+};
+
+/// Finds out by trying, on scratch addresses where a refusal does no harm.
+MoveSupport probe_move_support() noexcept;
+
+}  // namespace ullage::detail

@@ -1,0 +1,70 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include "core/file.hpp"
+#include "core/range.hpp"
+
+/// The operating system's memory calls, one for one. Those that return `int` give 0 or an `errno`.
+namespace ullage::detail::os {
+
+Bytes page_size() noexcept;
+
+/// The size of a transparent huge page, where there are any.
+std::optional<Bytes> huge_page_size();
+
+/// Takes inaccessible addresses anywhere.
+int reserve(Bytes size, Address& address) noexcept;
+
+/// Takes inaccessible addresses at `range`, unless something is there.
+int reserve_if_unused(Range range) noexcept;
+
+int release(Range range) noexcept;
+int make_writable(Range range) noexcept;
+
+/// Drops the pages and makes their addresses inaccessible, which also refunds `ulimit -d`.
+int make_inaccessible(Range range) noexcept;
+
+/// Drops the pages but leaves their addresses writable, which adds no mapping.
+int drop_pages(Range range) noexcept;
+
+/// Only advice: a system without huge pages ignores it.
+void use_huge_pages(Range range, bool wanted) noexcept;
+
+/// Moves pages without a copy, leaving `from` writable. A failure may unmap the destination.
+int move_pages(Range from, Address to) noexcept;
+
+/// Whether the page at `address` is in memory.
+bool is_present(Address address) noexcept;
+
+/// `ulimit -v` and `ulimit -d`.
+std::optional<Bytes> address_limit() noexcept;
+std::optional<Bytes> data_limit() noexcept;
+
+/// `vm.max_map_count`, and how many mappings this process has.
+std::optional<std::uint64_t> mapping_limit();
+std::optional<std::uint64_t> mapping_count();
+
+struct ProcessMemory {
+  Bytes addresses = 0;           ///< What `ulimit -v` counts.
+  Bytes writable = 0;            ///< What `ulimit -d` counts, and the stack.
+  Bytes resident_anonymous = 0;  ///< In memory, and private.
+  Bytes resident_shared = 0;     ///< In memory, and from a file or shared.
+
+  friend bool operator==(const ProcessMemory&, const ProcessMemory&) = default;
+};
+
+/// Reads a process's memory figures in about a microsecond, with no allocation.
+class ProcessMemoryGauge {
+ public:
+  /// Measures the calling process, unless another is named.
+  explicit ProcessMemoryGauge(std::optional<int> pid = std::nullopt);
+
+  [[nodiscard]] std::optional<ProcessMemory> read() const noexcept;
+
+ private:
+  std::optional<File> file_;
+};
+
+}  // namespace ullage::detail::os

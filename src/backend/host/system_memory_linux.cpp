@@ -1,0 +1,166 @@
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <cerrno>
+#include <string>
+
+#include "backend/host/system_memory.hpp"
+#include "core/text.hpp"
+
+namespace ullage::detail::os {
+namespace {
+
+// Older C libraries lack these names, though the kernel under them may have the features.
+constexpr int kMapFixedNoReplace = 0x100000;
+constexpr int kRemapDontUnmap = 4;
+
+int outcome(long result) noexcept {
+  return result == -1 ? errno : 0;
+}
+
+void* map_inaccessible(Range range, int flags) noexcept {
+  // No MAP_NORESERVE: the kernel should refuse an absurd commit, as it does for malloc.
+  return ::mmap(to_pointer(range.begin), range.size(), PROT_NONE,
+                MAP_PRIVATE | MAP_ANONYMOUS | flags, -1, 0);
+}
+
+std::optional<Bytes> finite_limit(decltype(RLIMIT_AS) resource) noexcept {
+  rlimit limit{};
+  if (::getrlimit(resource, &limit) != 0 || limit.rlim_cur == RLIM_INFINITY) {
+    return std::nullopt;
+  }
+  return limit.rlim_cur;
+}
+
+}  // namespace
+
+Bytes page_size() noexcept {
+  return static_cast<Bytes>(::sysconf(_SC_PAGESIZE));
+}
+
+std::optional<Bytes> huge_page_size() {
+  return read_number("/sys/kernel/mm/transparent_hugepage/hpage_pmd_size");
+}
+
+int reserve(Bytes size, Address& address) noexcept {
+  void* start = map_inaccessible(Range::sized(0, size), 0);
+  if (start == MAP_FAILED) {
+    return errno;
+  }
+  address = to_address(start);
+  return 0;
+}
+
+int reserve_if_unused(Range range) noexcept {
+  void* start = map_inaccessible(range, kMapFixedNoReplace);
+  if (start == MAP_FAILED) {
+    return errno;
+  }
+  if (to_address(start) != range.begin) {
+    // Before Linux 4.17 the flag is ignored and the address is a hint.
+    ::munmap(start, range.size());
+    return EEXIST;
+  }
+  return 0;
+}
+
+int release(Range range) noexcept {
+  return outcome(::munmap(to_pointer(range.begin), range.size()));
+}
+
+int make_writable(Range range) noexcept {
+  // A writable MAP_FIXED would slip past `ulimit -d`; mprotect is checked against it.
+  return outcome(::mprotect(to_pointer(range.begin), range.size(), PROT_READ | PROT_WRITE));
+}
+
+int make_inaccessible(Range range) noexcept {
+  return map_inaccessible(range, MAP_FIXED) == MAP_FAILED ? errno : 0;
+}
+
+int drop_pages(Range range) noexcept {
+  return outcome(::madvise(to_pointer(range.begin), range.size(), MADV_DONTNEED));
+}
+
+void use_huge_pages(Range range, bool wanted) noexcept {
+  ::madvise(to_pointer(range.begin), range.size(), wanted ? MADV_HUGEPAGE : MADV_NOHUGEPAGE);
+}
+
+int move_pages(Range from, Address to) noexcept {
+  // Called directly, because some wrappers drop the destination when they meet the third flag.
+  const long flags = MREMAP_MAYMOVE | MREMAP_FIXED | kRemapDontUnmap;
+  return outcome(::syscall(SYS_mremap, from.begin, from.size(), from.size(), flags, to));
+}
+
+bool is_present(Address address) noexcept {
+  unsigned char state = 0;
+  return ::mincore(to_pointer(address), 1, &state) == 0 && (state & 1U) != 0;
+}
+
+std::optional<Bytes> address_limit() noexcept {
+  return finite_limit(RLIMIT_AS);
+}
+
+std::optional<Bytes> data_limit() noexcept {
+  return finite_limit(RLIMIT_DATA);
+}
+
+std::optional<std::uint64_t> mapping_limit() {
+  return read_number("/proc/sys/vm/max_map_count");
+}
+
+std::optional<std::uint64_t> mapping_count() {
+  Result<File> maps = File::open("/proc/self/maps", File::Mode::read);
+  if (!maps) {
+    return std::nullopt;
+  }
+  // Read in pieces: near the limit, a buffer for all of it could not be mapped.
+  std::uint64_t lines = 0;
+  std::array<char, 4096> buffer{};
+  for (;;) {
+    const Result<std::size_t> count = maps->read(buffer);
+    if (!count) {
+      return std::nullopt;
+    }
+    lines += static_cast<std::uint64_t>(std::count(buffer.data(), buffer.data() + *count, '\n'));
+    if (*count < buffer.size()) {
+      return lines;
+    }
+  }
+}
+
+ProcessMemoryGauge::ProcessMemoryGauge(std::optional<int> pid) {
+  const std::string process = pid ? std::to_string(*pid) : "self";
+  if (Result<File> file = File::open("/proc/" + process + "/statm", File::Mode::read)) {
+    file_ = std::move(*file);
+  }
+}
+
+std::optional<ProcessMemory> ProcessMemoryGauge::read() const noexcept {
+  if (!file_) {
+    return std::nullopt;
+  }
+  std::array<char, 160> buffer{};
+  std::string_view text(buffer.data(), file_->read_at(0, buffer));
+
+  std::array<Bytes, 6> fields{};
+  for (Bytes& field : fields) {
+    const std::optional<std::uint64_t> pages = leading_number(text);
+    const auto space = text.find(' ');
+    if (!pages || space == std::string_view::npos) {
+      return std::nullopt;
+    }
+    field = *pages * page_size();
+    text.remove_prefix(space + 1);
+  }
+  const auto [addresses, resident, shared, code, unused, data] = fields;
+  return ProcessMemory{.addresses = addresses,
+                       .writable = data,
+                       .resident_anonymous = excess_over(resident, shared),
+                       .resident_shared = shared};
+}
+
+}  // namespace ullage::detail::os

@@ -1,0 +1,183 @@
+#include "core/file.hpp"
+
+#include <fcntl.h>
+#include <sys/file.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include <array>
+#include <cerrno>
+#include <system_error>
+#include <utility>
+
+#include "core/text.hpp"
+
+namespace ullage::detail {
+namespace {
+
+int flags_for(File::Mode mode) {
+  switch (mode) {
+    case File::Mode::read:
+      return O_RDONLY;
+    case File::Mode::update:
+      return O_RDWR;
+    case File::Mode::create_new:
+      return O_RDWR | O_CREAT | O_EXCL;
+    case File::Mode::open_or_create:
+      return O_RDWR | O_CREAT;
+    case File::Mode::replace:
+      return O_WRONLY | O_CREAT | O_TRUNC;
+    case File::Mode::append:
+      return O_WRONLY | O_CREAT | O_APPEND;
+  }
+  return O_RDONLY;
+}
+
+/// Growing a file past `ulimit -f` kills the process rather than failing.
+bool is_past_file_size_limit(Bytes size) {
+  rlimit limit{};
+  return ::getrlimit(RLIMIT_FSIZE, &limit) == 0 && size > limit.rlim_cur;
+}
+
+}  // namespace
+
+Error system_error(std::string_view what, int error_number) {
+  const std::string reason = std::generic_category().message(error_number);
+  return {ErrorCode::system, std::string(what) + ": " + reason, error_number};
+}
+
+FileWindow::FileWindow(FileWindow&& other) noexcept : bytes_(std::exchange(other.bytes_, {})) {}
+
+FileWindow& FileWindow::operator=(FileWindow&& other) noexcept {
+  std::swap(bytes_, other.bytes_);
+  return *this;
+}
+
+FileWindow::~FileWindow() {
+  if (!bytes_.empty()) {
+    ::munmap(bytes_.data(), bytes_.size());
+  }
+}
+
+Result<File> File::open(const std::string& path, Mode mode) {
+  const int descriptor = ::open(path.c_str(), flags_for(mode) | O_CLOEXEC | O_NOCTTY, 0666);
+  if (descriptor < 0) {
+    const int error_number = errno;
+    return File(-1, path).failure(mode == Mode::read ? "read" : "write", error_number);
+  }
+  return File(descriptor, path);
+}
+
+File::File(int descriptor, std::string path) noexcept
+    : descriptor_(descriptor), path_(std::move(path)) {}
+
+File::File(File&& other) noexcept
+    : descriptor_(std::exchange(other.descriptor_, -1)), path_(std::move(other.path_)) {}
+
+File& File::operator=(File&& other) noexcept {
+  std::swap(descriptor_, other.descriptor_);
+  std::swap(path_, other.path_);
+  return *this;
+}
+
+File::~File() {
+  if (descriptor_ >= 0) {
+    ::close(descriptor_);
+  }
+}
+
+Result<std::size_t> File::read(std::span<char> buffer) {
+  std::size_t filled = 0;
+  while (filled < buffer.size()) {
+    const ssize_t count = ::read(descriptor_, buffer.data() + filled, buffer.size() - filled);
+    if (count == 0) {
+      break;
+    }
+    if (count > 0) {
+      filled += static_cast<std::size_t>(count);
+    } else if (errno != EINTR) {
+      return failure("read", errno);
+    }
+  }
+  return filled;
+}
+
+std::size_t File::read_at(Bytes offset, std::span<char> buffer) const noexcept {
+  const ssize_t count =
+      ::pread(descriptor_, buffer.data(), buffer.size(), static_cast<off_t>(offset));
+  return count > 0 ? static_cast<std::size_t>(count) : 0;
+}
+
+Status File::write(std::string_view text) {
+  while (!text.empty()) {
+    const ssize_t count = ::write(descriptor_, text.data(), text.size());
+    if (count >= 0) {
+      text.remove_prefix(static_cast<std::size_t>(count));
+    } else if (errno != EINTR) {
+      return failure("write", errno);
+    }
+  }
+  return {};
+}
+
+Status File::resize(Bytes size) {
+  if (::ftruncate(descriptor_, static_cast<off_t>(size)) != 0) {
+    return failure("resize", errno);
+  }
+  return {};
+}
+
+bool File::try_lock() const noexcept {
+  // A file system without locks cannot tell us of a rival, and must not stop the work.
+  return ::flock(descriptor_, LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK;
+}
+
+Result<FileWindow> File::map(Bytes offset, Bytes size) {
+  if (is_past_file_size_limit(offset + size)) {
+    return failure("grow", EFBIG);
+  }
+  int error_number = EINTR;
+  while (error_number == EINTR) {
+    error_number =
+        ::posix_fallocate(descriptor_, static_cast<off_t>(offset), static_cast<off_t>(size));
+  }
+  if (error_number != 0) {
+    return failure("grow", error_number);
+  }
+  void* start = ::mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED, descriptor_,
+                       static_cast<off_t>(offset));
+  if (start == MAP_FAILED) {
+    return failure("map", errno);
+  }
+  return FileWindow({static_cast<std::byte*>(start), size});
+}
+
+Error File::failure(std::string_view verb, int error_number) const {
+  return system_error("cannot " + std::string(verb) + " " + quote(path_), error_number);
+}
+
+std::optional<std::string> read_text(const std::string& path) {
+  Result<File> file = File::open(path, File::Mode::read);
+  if (!file) {
+    return std::nullopt;
+  }
+  std::string text;
+  std::array<char, 4096> buffer{};
+  for (;;) {
+    const Result<std::size_t> count = file->read(buffer);
+    if (!count) {
+      return std::nullopt;
+    }
+    text.append(buffer.data(), *count);
+    if (*count < buffer.size()) {
+      return text;
+    }
+  }
+}
+
+std::optional<std::uint64_t> read_number(const std::string& path) {
+  return leading_number(read_text(path).value_or(""));
+}
+
+}  // namespace ullage::detail

@@ -1,0 +1,83 @@
+#pragma once
+
+#include <cstddef>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "core/bytes.hpp"
+#include "ullage/result.hpp"
+
+namespace ullage::detail {
+
+/// An error that reads `<what>: <the system's words for error_number>`.
+Error system_error(std::string_view what, int error_number);
+
+/// Part of a file, shared with it: what is stored here outlives a killed process.
+class FileWindow {
+ public:
+  FileWindow() = default;
+  FileWindow(FileWindow&& other) noexcept;
+  FileWindow& operator=(FileWindow&& other) noexcept;
+  ~FileWindow();
+
+  [[nodiscard]] std::span<std::byte> bytes() const noexcept { return bytes_; }
+
+ private:
+  friend class File;
+  explicit FileWindow(std::span<std::byte> bytes) noexcept : bytes_(bytes) {}
+
+  std::span<std::byte> bytes_;
+};
+
+/// An open file, which programs started by this process do not inherit.
+class File {
+ public:
+  enum class Mode {
+    read,
+    update,          ///< Reads and writes a file that exists.
+    create_new,      ///< The same, for one that does not.
+    open_or_create,  ///< The same, for either. Existing contents are kept.
+    replace,         ///< Writes from the start, dropping any contents.
+    append,          ///< Writes after any contents.
+  };
+
+  static Result<File> open(const std::string& path, Mode mode);
+
+  File(File&& other) noexcept;
+  File& operator=(File&& other) noexcept;
+  ~File();
+
+  /// Reads until `buffer` is full or the file ends, and returns the count.
+  Result<std::size_t> read(std::span<char> buffer);
+
+  /// One read at `offset`, which returns the count: 0 if it fails.
+  [[nodiscard]] std::size_t read_at(Bytes offset, std::span<char> buffer) const noexcept;
+
+  Status write(std::string_view text);
+  Status resize(Bytes size);
+
+  /// Takes the file's advisory lock if it is free. It lasts while this file or a window is open.
+  [[nodiscard]] bool try_lock() const noexcept;
+
+  /// Grows the file to cover the window, taking its disk space first so that no store can fault.
+  /// `offset` is a multiple of the system's page size.
+  Result<FileWindow> map(Bytes offset, Bytes size);
+
+ private:
+  File(int descriptor, std::string path) noexcept;
+
+  [[nodiscard]] Error failure(std::string_view verb, int error_number) const;
+
+  int descriptor_ = -1;
+  std::string path_;
+};
+
+/// A whole small file, or nothing if it cannot be read.
+std::optional<std::string> read_text(const std::string& path);
+
+/// The number that a small file starts with, or nothing.
+std::optional<std::uint64_t> read_number(const std::string& path);
+
+}  // namespace ullage::detail

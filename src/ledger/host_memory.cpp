@@ -1,0 +1,28 @@
+#include "ledger/host_memory.hpp"
+
+#include <algorithm>
+
+#include "core/file.hpp"
+#include "core/text.hpp"
+
+namespace ullage::detail {
+
+std::optional<HostMemory> HostLedger::read() const {
+  const std::string meminfo = read_text(root_ + "/proc/meminfo").value_or("");
+  const std::optional<Bytes> total_kib = number_after(meminfo, "MemTotal:");
+  const std::optional<Bytes> available_kib = number_after(meminfo, "MemAvailable:");
+  if (!total_kib || !available_kib) {
+    return std::nullopt;
+  }
+  HostMemory memory{*total_kib * kKiB, *available_kib * kKiB, std::nullopt};
+  if (const std::optional<ContainerMemory> container = cgroups_.read()) {
+    memory.available = std::min(memory.available, container->available);
+    if (container->limit < memory.total) {
+      memory.total = container->limit;
+      memory.container_limit = container->limit;
+    }
+  }
+  return memory;
+}
+
+}  // namespace ullage::detail

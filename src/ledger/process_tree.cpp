@@ -1,0 +1,63 @@
+#include "ledger/process_tree.hpp"
+
+#include <algorithm>
+#include <filesystem>
+#include <string>
+
+#include "backend/host/system_memory.hpp"
+#include "core/file.hpp"
+#include "core/text.hpp"
+
+namespace ullage::detail {
+namespace {
+
+std::string folder_of(int pid) {
+  return "/proc/" + std::to_string(pid);
+}
+
+void append_children(int parent, std::vector<int>& pids) {
+  // Each thread lists its own children. Any of these files may vanish as we read.
+  std::error_code error;
+  std::filesystem::directory_iterator thread(folder_of(parent) + "/task", error);
+  for (; !error && thread != std::filesystem::directory_iterator(); thread.increment(error)) {
+    const std::string children = read_text(thread->path() / "children").value_or("");
+    for (const std::string_view child : split(children, ' ')) {
+      const auto pid = static_cast<int>(leading_number(child).value_or(0));
+      if (pid != 0 && std::find(pids.begin(), pids.end(), pid) == pids.end()) {
+        pids.push_back(pid);
+      }
+    }
+  }
+}
+
+Bytes resident_size(int pid) {
+  const os::ProcessMemory memory = os::ProcessMemoryGauge(pid).read().value_or(os::ProcessMemory{});
+  return memory.resident_anonymous + memory.resident_shared;
+}
+
+/// Each page divided by the number of processes that map it. It takes milliseconds to find.
+Bytes proportional_size(int pid) {
+  const std::string rollup = read_text(folder_of(pid) + "/smaps_rollup").value_or("");
+  const std::optional<Bytes> kib = number_after(rollup, "Pss:");
+  return kib ? *kib * kKiB : resident_size(pid);
+}
+
+}  // namespace
+
+std::vector<int> process_tree(int root) {
+  std::vector<int> pids = {root};
+  for (std::size_t next = 0; next < pids.size(); ++next) {
+    append_children(pids[next], pids);
+  }
+  return pids;
+}
+
+Bytes memory_held_by(std::span<const int> pids) {
+  Bytes total = 0;
+  for (const int pid : pids) {
+    total += pids.size() == 1 ? resident_size(pid) : proportional_size(pid);
+  }
+  return total;
+}
+
+}  // namespace ullage::detail

@@ -1,0 +1,126 @@
+#include "placement/placement.hpp"
+
+#include <algorithm>
+
+namespace ullage::detail {
+
+const Span* Placement::place(Request request) {
+  reserve_records();
+  if (const Span* block = place_quickly(request)) {
+    return block;
+  }
+  const Request whole = rounded(request);
+  for (Span* idle = idle_.first_near(whole.size); idle != nullptr; idle = idle_.after(*idle)) {
+    if (round_up(idle->address, whole.alignment) + whole.size <= idle->end()) {
+      return place_aligned(*idle, request);
+    }
+  }
+  return nullptr;
+}
+
+void Placement::add_vacant(Range range) {
+  spans_.reserve(1);
+  file_as(spans_.create(range), SpanState::vacant);
+}
+
+void Placement::reserve_records() {
+  spans_.reserve(kRecordsPerCut);
+  blocks_.make_room();
+}
+
+std::optional<Site> Placement::find_site(Request request, Bytes page) const noexcept {
+  return detail::find_site(vacant_, rounded(request), page);
+}
+
+std::vector<Piece> Placement::idle_pages(Bytes page) const {
+  std::vector<Piece> pieces;
+  for (Span* idle = idle_.first_near(page); idle != nullptr; idle = idle_.after(*idle)) {
+    if (const Range pages = idle->range().whole_pages(page); !pages.empty()) {
+      pieces.push_back({idle, pages});
+    }
+  }
+  return pieces;
+}
+
+Bytes Placement::idle_page_bytes(Bytes page) const noexcept {
+  Bytes total = 0;
+  for (const Span* idle = idle_.first_near(page); idle != nullptr; idle = idle_.after(*idle)) {
+    total += idle->range().whole_pages(page).size();
+  }
+  return total;
+}
+
+std::vector<Piece> Placement::vacant_pieces() const {
+  std::vector<Piece> pieces;
+  for (Span* vacant = vacant_.first(); vacant != nullptr; vacant = vacant->next) {
+    pieces.push_back({vacant, vacant->range()});
+  }
+  return pieces;
+}
+
+Claim Placement::claim(Piece piece) {
+  spans_.reserve(kRecordsPerCut);
+  const bool has_pages = piece.span->state == SpanState::idle;
+  return {*this, cut(*piece.span, piece.range), has_pages};
+}
+
+std::vector<Claim> Placement::claim(const Site& site) {
+  std::vector<Claim> claims;
+  for (Span* span = site.first; span != nullptr && span->address < site.extent.end;) {
+    Span* next = span->after;
+    claims.push_back(claim(Piece{span, span->range().within(site.extent)}));
+    span = next;
+  }
+  return claims;
+}
+
+Request Placement::rounded(Request request) const noexcept {
+  return {round_up(request.size, granule_), std::max(request.alignment, granule_)};
+}
+
+const Span* Placement::place_aligned(Span& idle, Request request) noexcept {
+  const Request whole = rounded(request);
+  const Range block = Range::sized(round_up(idle.address, whole.alignment), whole.size);
+  return make_live(cut(idle, block), request.size);
+}
+
+void Placement::make_vacant(Span& span) noexcept {
+  if (is_in_state(span.before, SpanState::vacant)) {
+    vacant_.remove(*span.before);
+    spans_.absorb_before(span);
+  }
+  if (is_in_state(span.after, SpanState::vacant)) {
+    vacant_.remove(*span.after);
+    spans_.absorb_after(span);
+  }
+  file_as(span, SpanState::vacant);
+}
+
+Span& Placement::cut(Span& free, Range part) noexcept {
+  const SpanState state = free.state;
+  if (state == SpanState::idle) {
+    idle_.remove(free);
+  } else {
+    vacant_.remove(free);
+  }
+  if (part.begin > free.address) {
+    file_as(spans_.split_front(free, part.begin - free.address), state);
+  }
+  if (part.end == free.end()) {
+    return free;
+  }
+  Span& middle = spans_.split_front(free, part.size());
+  file_as(free, state);
+  return middle;
+}
+
+void Placement::file_as(Span& span, SpanState state) noexcept {
+  span.state = state;
+  if (state == SpanState::idle) {
+    idle_.insert(span);
+  } else {
+    vacant_.push(span);
+  }
+}
+
+}  // namespace ullage::detail

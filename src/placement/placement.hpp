@@ -1,0 +1,185 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "placement/block_index.hpp"
+#include "placement/claim.hpp"
+#include "placement/request.hpp"
+#include "placement/site.hpp"
+#include "placement/size_bins.hpp"
+#include "placement/span_store.hpp"
+#include "ullage/result.hpp"
+
+namespace ullage::detail {
+
+/// Part of a free span. It is valid until a block is placed or freed, or a claim ends.
+struct Piece {
+  Span* span = nullptr;
+  Range range;
+};
+
+/// Decides where blocks go. It is arithmetic on addresses, and knows no device.
+///
+/// Free space is idle (it has pages) or vacant (it has none), and blocks go only into idle space.
+/// So placing and freeing never think about pages, and cost the same for any size. When nothing
+/// idle fits, the owner claims a site, gives it pages, and asks again. Not thread-safe.
+class Placement {
+ public:
+  /// Every block's address and size are multiples of `granule`, a power of two of at least 64.
+  explicit Placement(Bytes granule) : granule_(granule) {}
+  Placement(const Placement&) = delete;
+  Placement& operator=(const Placement&) = delete;
+  ~Placement() = default;
+
+  /// Places a block in constant time, with no heap allocation. Gives null if that is not enough.
+  const Span* place_quickly(Request request) noexcept;
+
+  /// Places a block if any idle span can hold it.
+  const Span* place(Request request);
+
+  /// The live block at `address`, as a link for `free`. It is null if there is none.
+  [[nodiscard]] Span*& find(Address address) noexcept { return blocks_.link_to(address); }
+
+  void free(Span*& block) noexcept;
+
+  /// Takes newly reserved addresses. Throws only if `reserve_records()` was not called just before.
+  void add_vacant(Range range);
+  void reserve_records();
+
+  [[nodiscard]] std::optional<Site> find_site(Request request, Bytes page) const noexcept;
+
+  /// The whole pages that no block touches, those of smaller spans first.
+  [[nodiscard]] std::vector<Piece> idle_pages(Bytes page) const;
+  [[nodiscard]] Bytes idle_page_bytes(Bytes page) const noexcept;
+
+  [[nodiscard]] std::vector<Piece> vacant_pieces() const;
+
+  Claim claim(Piece piece);
+
+  /// One claim for each span that the site covers, by address.
+  std::vector<Claim> claim(const Site& site);
+
+  [[nodiscard]] std::uint64_t live_blocks() const noexcept { return blocks_.size(); }
+
+  /// How many blocks have ever been placed, which is also the newest one's serial.
+  [[nodiscard]] std::uint64_t placed_blocks() const noexcept { return placed_blocks_; }
+
+  /// Visits every span, in no particular order.
+  template <typename Visit>
+  void for_each_span(Visit visit) const {
+    spans_.for_each(visit);
+  }
+
+  /// Visits every longest range of addresses, and of addresses with pages, in no particular order.
+  template <typename Visit>
+  void for_each_reserved_range(Visit visit) const {
+    for_each_run([](const Span* span) { return span != nullptr; }, visit);
+  }
+  template <typename Visit>
+  void for_each_resident_range(Visit visit) const {
+    for_each_run([](const Span* span) { return span && span->state != SpanState::vacant; }, visit);
+  }
+
+  Status check_invariants() const;
+
+ private:
+  friend class Claim;
+
+  /// Cutting a part out of a span leaves at most one new span on each side.
+  static constexpr std::size_t kRecordsPerCut = 2;
+
+  template <typename Belongs, typename Visit>
+  void for_each_run(Belongs belongs, Visit visit) const {
+    spans_.for_each([&](const Span& first) {
+      if (belongs(&first) && !belongs(first.before)) {
+        const Span* last = &first;
+        while (belongs(last->after)) {
+          last = last->after;
+        }
+        visit(Range{first.address, last->end()});
+      }
+    });
+  }
+
+  [[nodiscard]] Request rounded(Request request) const noexcept;
+  const Span* place_aligned(Span& idle, Request request) noexcept;
+  const Span* make_live(Span& span, Bytes requested) noexcept;
+  void make_idle(Span& span) noexcept;
+  void make_vacant(Span& span) noexcept;
+
+  /// Cuts `part` out of a free span. The result is in no list, and the rest stays free.
+  Span& cut(Span& free, Range part) noexcept;
+  void file_as(Span& span, SpanState state) noexcept;
+
+  Bytes granule_;
+  std::uint64_t placed_blocks_ = 0;
+  SpanStore spans_;
+  BlockIndex blocks_;
+  SpanList vacant_;
+  SizeBins idle_;
+};
+
+// The hot path is here so that it can be inlined.
+
+inline const Span* Placement::place_quickly(Request request) noexcept {
+  if (spans_.spare_count() < kRecordsPerCut || !blocks_.has_room()) [[unlikely]] {
+    return nullptr;
+  }
+  const Bytes size = round_up(request.size, granule_);
+  const Bytes most_skipped = excess_over(request.alignment, granule_);
+  Span* idle = idle_.find(size + most_skipped);
+  if (idle == nullptr) [[unlikely]] {
+    return nullptr;
+  }
+  if (most_skipped != 0) [[unlikely]] {
+    return place_aligned(*idle, request);
+  }
+  if (idle->size == size) {
+    idle_.remove(*idle);
+    return make_live(*idle, request.size);
+  }
+  Span& block = spans_.split_front(*idle, size);
+  idle_.update(*idle);
+  return make_live(block, request.size);
+}
+
+inline void Placement::free(Span*& block) noexcept {
+  Span& span = *block;
+  blocks_.remove(block);
+  make_idle(span);
+}
+
+inline const Span* Placement::make_live(Span& span, Bytes requested) noexcept {
+  span.state = SpanState::live;
+  span.serial = ++placed_blocks_;
+  span.padding = static_cast<std::uint32_t>(span.size - requested);
+  blocks_.insert(span);
+  return &span;
+}
+
+inline void Placement::make_idle(Span& span) noexcept {
+  Span* before = span.before;
+  Span* after = span.after;
+  const bool joins_before = is_in_state(before, SpanState::idle);
+  const bool joins_after = is_in_state(after, SpanState::idle);
+
+  // Growing a neighbour, rather than this span, often leaves the bins as they are.
+  if (joins_after) {
+    spans_.absorb_before(*after);
+    if (joins_before) {
+      idle_.remove(*before);
+      spans_.absorb_before(*after);
+    }
+    idle_.update(*after);
+  } else if (joins_before) {
+    spans_.absorb_after(*before);
+    idle_.update(*before);
+  } else {
+    span.state = SpanState::idle;
+    idle_.insert(span);
+  }
+}
+
+}  // namespace ullage::detail

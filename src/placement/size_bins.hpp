@@ -1,0 +1,104 @@
+#pragma once
+
+#include <array>
+#include <bit>
+#include <cstdint>
+
+#include "placement/span.hpp"
+
+namespace ullage::detail {
+
+/// Idle spans by size: two-level segregated fit. Each doubling of size has 32 bins, and two levels
+/// of bitmap find the next occupied bin in constant time.
+class SizeBins {
+ public:
+  static constexpr unsigned kBinCount = 28 * 64;
+
+  static constexpr unsigned bin_of(Bytes size) noexcept {
+    const Bytes units = size >> kUnitBits;
+    const auto width = static_cast<unsigned>(std::bit_width(units | kBinsPerDoubling));
+    const unsigned shift = width - kBinsPerDoublingBits - 1;
+    return shift * kBinsPerDoubling + static_cast<unsigned>(units >> shift);
+  }
+
+  void insert(Span& span) noexcept {
+    const unsigned bin = bin_of(span.size);
+    span.bin = static_cast<std::uint16_t>(bin);
+    bins_[bin].push(span);
+    occupied_bins_[bin / 64] |= bit(bin % 64);
+    occupied_words_ |= bit(bin / 64);
+  }
+
+  void remove(Span& span) noexcept {
+    const unsigned bin = span.bin;
+    bins_[bin].remove(span);
+    if (bins_[bin].first() == nullptr) {
+      occupied_bins_[bin / 64] &= ~bit(bin % 64);
+      if (occupied_bins_[bin / 64] == 0) {
+        occupied_words_ &= ~bit(bin / 64);
+      }
+    }
+  }
+
+  /// Refiles a span whose size has changed.
+  void update(Span& span) noexcept {
+    if (bin_of(span.size) != span.bin) {
+      remove(span);
+      insert(span);
+    }
+  }
+
+  /// A close fit for `size`, in constant time. It may miss one deep in the size's own bin.
+  [[nodiscard]] Span* find(Bytes size) const noexcept {
+    const unsigned bin = bin_of(size);
+    Span* span = bins_[bin].first();
+    for (int looks = kLooksInOwnBin; span != nullptr && looks > 0; --looks) {
+      if (span->size >= size) {
+        return span;
+      }
+      span = span->next;
+    }
+    return first_from(bin + 1);
+  }
+
+  /// With `after`, walks every span in the bin of `size` and those above it, smaller bins first.
+  [[nodiscard]] Span* first_near(Bytes size) const noexcept { return first_from(bin_of(size)); }
+
+  [[nodiscard]] Span* after(const Span& span) const noexcept {
+    return span.next != nullptr ? span.next : first_from(span.bin + 1U);
+  }
+
+ private:
+  static constexpr unsigned kUnitBits = 6;
+  static constexpr unsigned kBinsPerDoublingBits = 5;
+  static constexpr unsigned kBinsPerDoubling = 1U << kBinsPerDoublingBits;
+  static constexpr int kLooksInOwnBin = 4;
+
+  static constexpr std::uint64_t bit(unsigned index) noexcept { return std::uint64_t{1} << index; }
+
+  static constexpr std::uint64_t bits_from(unsigned index) noexcept {
+    return ~std::uint64_t{0} << index;
+  }
+
+  [[nodiscard]] Span* first_from(unsigned bin) const noexcept {
+    unsigned word = bin / 64;
+    std::uint64_t bins = occupied_bins_[word] & bits_from(bin % 64);
+    if (bins == 0) {
+      const std::uint64_t words = occupied_words_ & bits_from(word + 1);
+      if (words == 0) {
+        return nullptr;
+      }
+      word = static_cast<unsigned>(std::countr_zero(words));
+      bins = occupied_bins_[word];
+    }
+    return bins_[word * 64 + static_cast<unsigned>(std::countr_zero(bins))].first();
+  }
+
+  std::uint64_t occupied_words_ = 0;
+  std::array<std::uint64_t, kBinCount / 64> occupied_bins_{};
+  std::array<SpanList, kBinCount> bins_{};
+};
+
+static_assert(SizeBins::bin_of(kUnlimited) + 1 < SizeBins::kBinCount);
+
+}  // namespace ullage::detail

@@ -1,0 +1,80 @@
+#include "pool/address_supply.hpp"
+
+#include <algorithm>
+
+namespace ullage::detail {
+namespace {
+
+constexpr Bytes kLeastGenerousSize = kGiB;
+
+/// Under an address limit, the pool holds unused no more than this fraction of what is left.
+constexpr Bytes kRoomPerSpareByte = 4;
+
+}  // namespace
+
+AddressSupply::AddressSupply(Backend& backend, const Arenas& arenas) noexcept
+    : backend_(backend), arenas_(arenas), page_(backend.capabilities().large_page) {}
+
+Status AddressSupply::extend(Arena& arena, Request request) {
+  const Bytes needed = round_up(request.size + excess_over(request.alignment, page_), page_);
+  const Bytes generous = generous_size(needed);
+  if (reserve(arena, generous) || (generous > needed && reserve(arena, needed))) {
+    return {};
+  }
+  release_vacant();
+  return reserve(arena, needed);
+}
+
+void AddressSupply::relieve() {
+  const Bytes room = backend_.address_room();
+  if (room == kUnlimited) {
+    return;
+  }
+  Bytes vacant = 0;
+  for (const auto& arena : arenas_) {
+    for (const Piece& piece : arena->placement.vacant_pieces()) {
+      vacant += piece.range.size();
+    }
+  }
+  if (vacant > room / kRoomPerSpareByte) {
+    release_vacant();
+  }
+}
+
+void AddressSupply::release_vacant() {
+  for (const auto& arena : arenas_) {
+    for (const Piece& piece : arena->placement.vacant_pieces()) {
+      Claim claim = arena->placement.claim(piece);
+      ++driver_calls_;
+      if (backend_.release(piece.range)) {
+        write_off(claim);
+      }
+    }
+  }
+}
+
+void AddressSupply::write_off(Claim& claim) noexcept {
+  reserved_ -= claim.range().size();
+  claim.forget();
+}
+
+Status AddressSupply::reserve(Arena& arena, Bytes size) {
+  arena.placement.reserve_records();
+  ++driver_calls_;
+  const Result<Address> address = backend_.reserve(size);
+  if (!address) {
+    return address.error();
+  }
+  arena.add_addresses(Range::sized(*address, size));
+  reserved_ += size;
+  return {};
+}
+
+Bytes AddressSupply::generous_size(Bytes needed) const {
+  // Doubling keeps the ranges few, and so the partly used pages at their ends.
+  const Bytes wanted = std::max(kLeastGenerousSize, reserved_);
+  const Bytes affordable = backend_.address_room() / (4 * kRoomPerSpareByte);
+  return needed + round_down(std::min(wanted, affordable), page_);
+}
+
+}  // namespace ullage::detail

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <cstdint>
+
+#include "backend/backend.hpp"
+#include "pool/arena.hpp"
+
+namespace ullage::detail {
+
+/// Reserves addresses for a pool's arenas, and gives them back. Every arena must be locked.
+class AddressSupply {
+ public:
+  AddressSupply(Backend& backend, const Arenas& arenas) noexcept;
+
+  /// Gives `arena` a new vacant range in which `request` fits.
+  Status extend(Arena& arena, Request request);
+
+  /// Gives vacant addresses back if the rest of the process may need them.
+  void relieve();
+
+  /// Gives back every address that has no pages.
+  void release_vacant();
+
+  [[nodiscard]] Bytes reserved() const noexcept { return reserved_; }
+  [[nodiscard]] std::uint64_t driver_calls() const noexcept { return driver_calls_; }
+
+  /// Accounts for addresses that the back end has lost.
+  void write_off(Claim& claim) noexcept;
+
+ private:
+  Status reserve(Arena& arena, Bytes size);
+  [[nodiscard]] Bytes generous_size(Bytes needed) const;
+
+  Backend& backend_;
+  const Arenas& arenas_;
+  Bytes page_;
+  Bytes reserved_ = 0;
+  std::uint64_t driver_calls_ = 0;
+};
+
+}  // namespace ullage::detail

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <algorithm>
+#include <atomic>
+#include <cstdint>
+#include <memory>
+#include <vector>
+
+#include "core/spin_lock.hpp"
+#include "placement/placement.hpp"
+
+namespace ullage::detail {
+
+/// Some addresses and the blocks in them. No page is ever shared between two arenas.
+struct Arena {
+  explicit Arena(Bytes granule) : placement(granule) {}
+
+  /// False only if `address` was never here. It needs no lock, so a free can skip other arenas.
+  [[nodiscard]] bool may_hold(Address address) const noexcept {
+    return lowest.load(std::memory_order_relaxed) <= address &&
+           address < highest.load(std::memory_order_relaxed);
+  }
+
+  void add_addresses(Range range) {
+    placement.add_vacant(range);
+    lowest = std::min(lowest.load(), range.begin);
+    highest = std::max(highest.load(), range.end);
+  }
+
+  std::atomic<Address> lowest = kUnlimited;
+  std::atomic<Address> highest = 0;
+
+  /// Guards everything below. It starts a new cache line, because any thread reads the above.
+  alignas(64) SpinLock lock;
+
+  Bytes live_bytes = 0;
+
+  /// How far `live_bytes` may rise unnoticed. The allowances add up to the pool's live peak, which
+  /// keeps that peak exact with no counter shared between arenas.
+  Bytes live_allowance = 0;
+
+  /// Blocks up to this serial share their pages with another process, since a fork.
+  std::uint64_t last_shared_serial = 0;
+
+  Placement placement;
+};
+
+using Arenas = std::vector<std::unique_ptr<Arena>>;
+
+}  // namespace ullage::detail

@@ -1,0 +1,209 @@
+#include "pool/page_supply.hpp"
+
+#include <algorithm>
+#include <new>
+#include <utility>
+
+#include "pool/idle_pages.hpp"
+
+namespace ullage::detail {
+namespace {
+
+bool lacks_pages(const Claim& claim) noexcept {
+  return claim.is_held() && !claim.has_pages();
+}
+
+/// How much of the site still has no pages, counting only whole pages of the given size.
+Bytes missing_bytes(const std::vector<Claim>& site, Bytes page) noexcept {
+  Bytes missing = 0;
+  for (const Claim& claim : site) {
+    missing += lacks_pages(claim) ? claim.range().whole_pages(page).size() : 0;
+  }
+  return missing;
+}
+
+Shortage shortage_of(Shortage::Kind kind, const Error& error) {
+  return {.kind = kind, .driver_error = error};
+}
+
+}  // namespace
+
+PageSupply::PageSupply(Backend& backend, const Arenas& arenas, Bytes budget) noexcept
+    : backend_(backend),
+      arenas_(arenas),
+      capabilities_(backend.capabilities()),
+      addresses_(backend, arenas),
+      budget_(budget) {}
+
+std::optional<Shortage> PageSupply::provide(Arena& arena, Request request) {
+  const Attempt roomy{capabilities_.large_page, capabilities_.recycling_is_cheap};
+  const Attempt tight{capabilities_.small_page, true};
+
+  std::optional<Shortage> shortage = try_to_provide(arena, request, roomy);
+  if (shortage) {
+    shortage = try_to_provide(arena, request, tight);
+  }
+  if (shortage && shortage->kind != Shortage::Kind::budget) {
+    // The device does not say how much it lacks, so it gets back all that we can spare.
+    decommit_idle(kUnlimited, tight.page);
+    shortage = try_to_provide(arena, request, tight);
+    if (shortage) {
+      addresses_.release_vacant();
+    }
+  }
+  addresses_.relieve();
+  return shortage;
+}
+
+void PageSupply::release_idle(Bytes wanted, Bytes page) {
+  decommit_idle(wanted, page);
+  addresses_.relieve();
+}
+
+void PageSupply::release_idle_at(Arena& arena, Range range) {
+  const Bytes page = capabilities_.large_page;
+  std::vector<Claim> claims;
+  for (Piece piece : arena.placement.idle_pages(page)) {
+    piece.range = piece.range.within(range.touched_pages(page));
+    if (!piece.range.empty()) {
+      claims.push_back(arena.placement.claim(piece));
+    }
+  }
+  decommit(std::move(claims));
+}
+
+void PageSupply::release_all() noexcept {
+  // Nobody is left to hear of a failure.
+  try {
+    for (const auto& arena : arenas_) {
+      arena->placement.for_each_resident_range(
+          [this](Range range) { static_cast<void>(backend_.decommit(range)); });
+      arena->placement.for_each_reserved_range(
+          [this](Range range) { static_cast<void>(backend_.release(range)); });
+    }
+  } catch (const std::bad_alloc&) {
+    return;
+  }
+}
+
+std::uint64_t PageSupply::driver_calls() const noexcept {
+  return driver_calls_ + addresses_.driver_calls();
+}
+
+std::optional<Shortage> PageSupply::try_to_provide(Arena& arena, Request request, Attempt attempt) {
+  std::optional<Site> site = arena.placement.find_site(request, attempt.page);
+  if (!site) {
+    if (auto shortage = check_budget(round_up(request.size, attempt.page), attempt.page)) {
+      return shortage;
+    }
+    if (const Status status = addresses_.extend(arena, request); !status) {
+      return shortage_of(Shortage::Kind::address_space, status.error());
+    }
+    site = arena.placement.find_site(request, attempt.page);
+  }
+  return fill(arena.placement.claim(site.value()), attempt);
+}
+
+std::optional<Shortage> PageSupply::fill(std::vector<Claim> site, Attempt attempt) {
+  const Bytes large = capabilities_.large_page;
+  const auto missing = [&] { return missing_bytes(site, capabilities_.small_page); };
+  if (auto shortage = check_budget(missing(), attempt.page)) {
+    return shortage;
+  }
+
+  const Bytes to_move = attempt.recycle ? kUnlimited : over_budget(missing());
+  if (move_idle_pages(site, to_move) == MoveOutcome::destination_lost) {
+    return Shortage{.kind = Shortage::Kind::address_space};
+  }
+  // What could not be moved is given back, to be taken again.
+  decommit_idle(attempt.recycle ? missing_bytes(site, large) : 0, large);
+  decommit_idle(over_budget(missing()), large);
+  decommit_idle(over_budget(missing()), attempt.page);
+  if (over_budget(missing()) > 0) {
+    return shortage_of(Shortage::Kind::device,
+                       Error(ErrorCode::system, "it would not take back idle pages"));
+  }
+
+  for (Claim& claim : site) {
+    if (const Status status = lacks_pages(claim) ? commit(claim) : Status(); !status) {
+      return shortage_of(Shortage::Kind::device, status.error());
+    }
+  }
+  return std::nullopt;
+}
+
+std::optional<Shortage> PageSupply::check_budget(Bytes missing, Bytes page) const noexcept {
+  if (over_budget(missing) == 0) {
+    return std::nullopt;
+  }
+  const Bytes needed = resident_ - idle_page_bytes(arenas_, page) + missing;
+  if (needed <= budget_) {
+    return std::nullopt;
+  }
+  return Shortage{.kind = Shortage::Kind::budget, .budget_needed = needed};
+}
+
+Bytes PageSupply::over_budget(Bytes missing) const noexcept {
+  return excess_over(missing, budget_ - resident_);
+}
+
+MoveOutcome PageSupply::move_idle_pages(std::vector<Claim>& site, Bytes wanted) {
+  const Bytes page = capabilities_.large_page;
+  std::vector<Claim> sources = claim_idle_pages(
+      arenas_, std::min(wanted, missing_bytes(site, page)), page, IdleOrder::least_useful_first);
+
+  std::size_t hole = 0;
+  for (Claim& source : sources) {
+    while (source.is_held()) {
+      while (!lacks_pages(site[hole]) || site[hole].range().whole_pages(page).empty()) {
+        ++hole;
+      }
+      const Range room = site[hole].range().whole_pages(page);
+      if (const Bytes partial = room.begin - site[hole].range().begin; partial > 0) {
+        site.push_back(site[hole].split_front(partial));
+      }
+      const Bytes size = std::min(room.size(), source.range().size());
+      Claim from = source.split_front(size);
+      Claim& to = site.emplace_back(site[hole].split_front(size));
+
+      ++driver_calls_;
+      const MoveOutcome outcome = backend_.move(from.range(), to.range().begin);
+      if (outcome == MoveOutcome::destination_lost) {
+        addresses_.write_off(to);
+      }
+      if (outcome != MoveOutcome::moved) {
+        return outcome;
+      }
+      from.set_has_pages(false);
+      to.set_has_pages(true);
+    }
+  }
+  return MoveOutcome::moved;
+}
+
+void PageSupply::decommit_idle(Bytes wanted, Bytes page) {
+  decommit(claim_idle_pages(arenas_, wanted, page, IdleOrder::fewest_calls));
+}
+
+void PageSupply::decommit(std::vector<Claim> claims) {
+  for (Claim& claim : claims) {
+    ++driver_calls_;
+    if (backend_.decommit(claim.range())) {
+      claim.set_has_pages(false);
+      resident_ -= claim.range().size();
+    }
+  }
+}
+
+Status PageSupply::commit(Claim& claim) {
+  ++driver_calls_;
+  Status status = backend_.commit(claim.range());
+  if (status) {
+    claim.set_has_pages(true);
+    resident_ += claim.range().size();
+    resident_peak_ = std::max(resident_peak_, resident_);
+  }
+  return status;
+}
+
+}  // namespace ullage::detail

@@ -1,0 +1,105 @@
+// The parts of the pool that walk every span.
+
+#include <algorithm>
+
+#include <fmt/format.h>
+
+#include "pool/pool_engine.hpp"
+
+namespace ullage::detail {
+namespace {
+
+struct Totals {
+  Bytes live = 0;
+  Bytes resident = 0;
+  Bytes reserved = 0;
+  bool pages_are_whole = true;
+};
+
+Totals add_up(const Arena& arena, Bytes page) {
+  Totals totals;
+  arena.placement.for_each_span([&](const Span& span) {
+    totals.reserved += span.size;
+    if (span.state == SpanState::vacant) {
+      totals.pages_are_whole &= span.range().whole_pages(page) == span.range();
+    } else {
+      totals.resident += span.size;
+    }
+    totals.live += span.state == SpanState::live ? span.requested() : 0;
+  });
+  return totals;
+}
+
+struct Rule {
+  bool holds;
+  const char* broken;
+};
+
+Status check_rules(std::initializer_list<Rule> rules) {
+  for (const Rule& rule : rules) {
+    if (!rule.holds) {
+      return Error(ErrorCode::internal, fmt::format("the pool is damaged: {}", rule.broken));
+    }
+  }
+  return {};
+}
+
+}  // namespace
+
+Status PoolEngine::check_invariants() {
+  const WholePoolLock guard(*this);
+  Totals pool;
+  Bytes allowances = 0;
+  for (const auto& arena : arenas_) {
+    if (Status status = arena->placement.check_invariants(); !status) {
+      return status;
+    }
+    const Totals totals = add_up(*arena, capabilities().small_page);
+    Status status = check_rules({
+        {totals.pages_are_whole, "a vacant range ends inside a page"},
+        {totals.live == arena->live_bytes, "an arena's live bytes do not match its blocks"},
+        {totals.live <= arena->live_allowance, "an arena has passed its allowance"},
+    });
+    if (!status) {
+      return status;
+    }
+    pool.resident += totals.resident;
+    pool.reserved += totals.reserved;
+    allowances += arena->live_allowance;
+  }
+  return check_rules({
+      {pool.resident == pages_.resident(), "the resident bytes do not match the pages"},
+      {pool.reserved == pages_.reserved(), "the reserved bytes do not match the ranges"},
+      {pages_.resident() <= pages_.resident_peak(), "the resident peak is too low"},
+      {pages_.resident_peak() <= pages_.budget(), "the budget was passed"},
+      {allowances == live_peak_, "the allowances do not add up to the live peak"},
+  });
+}
+
+std::vector<Range> PoolEngine::resident_ranges() {
+  const WholePoolLock guard(*this);
+  std::vector<Range> ranges;
+  for (const auto& arena : arenas_) {
+    arena->placement.for_each_resident_range([&](Range range) { ranges.push_back(range); });
+  }
+  return ranges;
+}
+
+FreeOutcome PoolEngine::diagnose_bad_free(Address address) noexcept {
+  FreeOutcome outcome = FreeOutcome::foreign;
+  for (const auto& arena : arenas_) {
+    if (!arena->may_hold(address)) {
+      continue;
+    }
+    const std::lock_guard guard(arena->lock);
+    arena->placement.for_each_span([&](const Span& span) {
+      if (span.range().contains(address)) {
+        const bool is_inside_block = span.state == SpanState::live && span.address != address;
+        outcome = is_inside_block ? FreeOutcome::interior : FreeOutcome::not_live;
+      }
+    });
+  }
+  return outcome;
+}
+
+}  // namespace ullage::detail

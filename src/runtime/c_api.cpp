@@ -1,0 +1,160 @@
+#include <string>
+
+#include "core/version.hpp"
+#include "pool/block_access.hpp"
+#include "runtime/c_support.hpp"
+#include "ullage/pool.hpp"
+#include "ullage/ullage.h"
+
+struct ullage_pool {
+  ullage::Pool pool;
+};
+
+namespace ullage::detail {
+namespace {
+
+template <typename T>
+T& required(T* pointer, const char* name) {
+  if (pointer == nullptr) [[unlikely]] {
+    throw Error(ErrorCode::invalid_argument, std::string(name) + " is NULL");
+  }
+  return *pointer;
+}
+
+const Pool& pool_of(const ullage_pool* handle) {
+  return required(handle, "pool").pool;
+}
+
+Result<PoolOptions> from_c(const ullage_pool_options* given) {
+  ullage_pool_options known{};
+  if (given != nullptr) {
+    const Status status =
+        read_growable(given, std::as_writable_bytes(std::span(&known, 1)), "ullage_pool_options");
+    if (!status) {
+      return status.error();
+    }
+  }
+  if ((known.flags & ~ULLAGE_POOL_NO_HUGE_PAGES) != 0) {
+    return Error(ErrorCode::invalid_argument, "flags has a bit that this libullage does not know");
+  }
+  PoolOptions options;
+  if (known.device != nullptr) {
+    options.device = known.device;
+  }
+  if (known.budget_bytes != 0) {
+    options.budget_bytes = known.budget_bytes;
+  }
+  options.huge_pages = (known.flags & ULLAGE_POOL_NO_HUGE_PAGES) == 0;
+  return options;
+}
+
+Block from_c(const ullage_block& block) {
+  return BlockAccess::make(block.opaque[0], block.size, block.opaque[1], block.opaque[2]);
+}
+
+ullage_block to_c(const Block& block) {
+  return {block.data(),
+          block.size(),
+          {BlockAccess::address(block), BlockAccess::serial(block), BlockAccess::arena(block)}};
+}
+
+ullage_statistics to_c(const Statistics& figures) {
+  return {.struct_size = sizeof(ullage_statistics),
+          .budget_bytes = figures.budget_bytes.value_or(0),
+          .live_bytes = figures.live_bytes,
+          .live_peak_bytes = figures.live_peak_bytes,
+          .resident_bytes = figures.resident_bytes,
+          .resident_peak_bytes = figures.resident_peak_bytes,
+          .idle_bytes = figures.idle_bytes,
+          .stranded_bytes = figures.stranded_bytes,
+          .live_blocks = figures.live_blocks,
+          .allocations = figures.allocations,
+          .refusals = figures.refusals,
+          .driver_calls = figures.driver_calls};
+}
+
+template <typename Open>
+ullage_status open_handle(ullage_pool** out_pool, Open open) noexcept {
+  return guarded([&] {
+    required(out_pool, "out_pool") = nullptr;
+    const Pool pool = open().value();
+    *out_pool = new ullage_pool{pool};  // NOLINT(bugprone-unhandled-exception-at-new): guarded.
+    return ULLAGE_OK;
+  });
+}
+
+}  // namespace
+}  // namespace ullage::detail
+
+using namespace ullage;
+using namespace ullage::detail;
+
+const char* ullage_version(void) {
+  return kVersion;
+}
+
+const char* ullage_last_error(void) {
+  return last_error_message();
+}
+
+int ullage_last_driver_code(void) {
+  return last_driver_code();
+}
+
+ullage_status ullage_pool_create(const ullage_pool_options* options, ullage_pool** out_pool) {
+  return open_handle(out_pool, [&] { return Pool::create(from_c(options).value()); });
+}
+
+ullage_status ullage_pool_of_process(const char* device, ullage_pool** out_pool) {
+  return open_handle(out_pool,
+                     [&] { return Pool::of_process(device != nullptr ? device : "host"); });
+}
+
+void ullage_pool_close(ullage_pool* pool) {
+  delete pool;
+}
+
+ullage_status ullage_allocate(ullage_pool* pool, size_t bytes, ullage_stream stream,
+                              size_t alignment, ullage_block* out_block) {
+  return guarded([&] {
+    required(out_block, "out_block") = {};
+    const Result<Block> block = pool_of(pool).allocate(bytes, Stream{stream}, alignment);
+    if (!block) {
+      return fail(block.error());
+    }
+    *out_block = to_c(*block);
+    return ULLAGE_OK;
+  });
+}
+
+ullage_status ullage_free(ullage_pool* pool, const ullage_block* block, ullage_stream stream) {
+  return guarded([&] {
+    return to_c(pool_of(pool).deallocate(from_c(required(block, "block")), Stream{stream}));
+  });
+}
+
+ullage_status ullage_free_address(ullage_pool* pool, void* address, ullage_stream stream) {
+  return guarded([&] { return to_c(pool_of(pool).deallocate(address, Stream{stream})); });
+}
+
+ullage_status ullage_pool_trim(ullage_pool* pool, uint64_t* out_bytes) {
+  return guarded([&] {
+    const std::uint64_t released = pool_of(pool).trim();
+    if (out_bytes != nullptr) {
+      *out_bytes = released;
+    }
+    return ULLAGE_OK;
+  });
+}
+
+ullage_status ullage_pool_statistics(ullage_pool* pool, ullage_statistics* statistics) {
+  return guarded([&] {
+    const ullage_statistics figures = to_c(pool_of(pool).statistics());
+    return to_c(write_growable(std::as_bytes(std::span(&figures, 1)),
+                               &required(statistics, "statistics"), "ullage_statistics"));
+  });
+}
+
+ullage_status ullage_pool_check_invariants(ullage_pool* pool) {
+  return guarded([&] { return to_c(pool_of(pool).check_invariants()); });
+}

@@ -1,0 +1,77 @@
+#include "runtime/c_support.hpp"
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+
+#include <fmt/format.h>
+
+namespace ullage::detail {
+namespace {
+
+/// It has no destructor, so that it can be used while a thread or the process exits.
+struct LastError {
+  std::array<char, 1024> message;
+  int driver_code;
+};
+
+thread_local LastError last_error;
+
+constexpr std::size_t kSizeField = sizeof(std::size_t);
+constexpr std::size_t kLargestStruct = 4096;
+
+Result<std::size_t> declared_size(const void* theirs, std::string_view name) {
+  std::size_t size = 0;
+  std::memcpy(&size, theirs, kSizeField);
+  if (size < kSizeField || size > kLargestStruct || size % kSizeField != 0) {
+    return Error(ErrorCode::invalid_argument,
+                 fmt::format("struct_size is {}; set it to sizeof({})", size, name));
+  }
+  return size;
+}
+
+}  // namespace
+
+ullage_status fail(ErrorCode code, std::string_view message, int driver_code) noexcept {
+  const std::size_t size = message.copy(last_error.message.data(), last_error.message.size() - 1);
+  last_error.message[size] = '\0';
+  last_error.driver_code = driver_code;
+  return static_cast<ullage_status>(code);
+}
+
+const char* last_error_message() noexcept {
+  return last_error.message.data();
+}
+
+int last_driver_code() noexcept {
+  return last_error.driver_code;
+}
+
+Status read_growable(const void* theirs, std::span<std::byte> ours, std::string_view name) {
+  const Result<std::size_t> size = declared_size(theirs, name);
+  if (!size) {
+    return size.error();
+  }
+  const std::span bytes(static_cast<const std::byte*>(theirs), *size);
+  const std::size_t known = std::min(bytes.size(), ours.size());
+  const std::span unknown = bytes.subspan(known);
+  if (std::any_of(unknown.begin(), unknown.end(), [](std::byte b) { return b != std::byte{}; })) {
+    return Error(ErrorCode::invalid_argument,
+                 fmt::format("this {} sets a field that needs a newer libullage", name));
+  }
+  std::memcpy(ours.data(), bytes.data(), known);
+  return {};
+}
+
+Status write_growable(std::span<const std::byte> ours, void* theirs, std::string_view name) {
+  const Result<std::size_t> size = declared_size(theirs, name);
+  if (!size) {
+    return size.error();
+  }
+  std::byte* fields = static_cast<std::byte*>(theirs) + kSizeField;
+  std::memset(fields, 0, *size - kSizeField);
+  std::memcpy(fields, ours.data() + kSizeField, std::min(*size, ours.size()) - kSizeField);
+  return {};
+}
+
+}  // namespace ullage::detail

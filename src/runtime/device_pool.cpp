@@ -1,0 +1,110 @@
+#include "runtime/device_pool.hpp"
+
+#include <fmt/format.h>
+
+#include "backend/host/host_backend.hpp"
+#include "ledger/sparse_pages.hpp"
+#include "runtime/device_names.hpp"
+#include "runtime/host_pools.hpp"
+
+namespace ullage::detail {
+namespace {
+
+// Made in advance, and never destroyed, for when the heap cannot hold a fuller message.
+// NOLINTBEGIN(cert-err58-cpp)
+const Error& terse_refusal = *new Error(ErrorCode::out_of_memory, "out of memory");
+const Error& terse_bad_free = *new Error(ErrorCode::invalid_free, "cannot free that address");
+// NOLINTEND(cert-err58-cpp)
+
+Error overflow(std::string_view what, Bytes size) {
+  return {ErrorCode::invalid_argument,
+          fmt::format("{} of {} bytes overflows: sizes are under 2^63, so it may have come from a "
+                      "negative number",
+                      what, size)};
+}
+
+Status check(Request request) {
+  if (request.size > kMaxSize) {
+    return overflow("a size", request.size);
+  }
+  if (!is_valid_alignment(request.alignment)) {
+    return Error(
+        ErrorCode::invalid_argument,
+        fmt::format("an alignment of {} is not a power of two up to 1 GiB", request.alignment));
+  }
+  return {};
+}
+
+}  // namespace
+
+Result<std::shared_ptr<DevicePool>> DevicePool::create(const PoolOptions& options,
+                                                       const std::optional<RunSettings>& run) {
+  if (const Status status = check_device(options.device); !status) {
+    return status.error();
+  }
+  if (options.budget_bytes == 0U) {
+    return Error(ErrorCode::invalid_argument,
+                 "a budget of 0 bytes could hold nothing; leave it unset for no budget");
+  }
+  if (options.budget_bytes > kMaxSize) {
+    return overflow("a budget", *options.budget_bytes);
+  }
+  return std::make_shared<DevicePool>(options, run);
+}
+
+DevicePool::DevicePool(const PoolOptions& options, const std::optional<RunSettings>& run)
+    : device_(options.device),
+      huge_pages_(options.huge_pages),
+      reporter_(run ? std::make_unique<RunReporter>(*run) : nullptr),
+      engine_(std::make_unique<HostBackend>(options.huge_pages),
+              {.budget = options.budget_bytes.value_or(kUnlimited),
+               .sink = reporter_.get(),
+               .reclaim = options.reclaim,
+               .grew = [](Bytes resident) { HostPools::instance().note_growth(resident); }}) {
+  HostPools::instance().add(*this);
+}
+
+DevicePool::~DevicePool() {
+  HostPools::instance().remove(*this);
+}
+
+Result<Block> DevicePool::allocate(Request request, Stream stream) {
+  if (const Status status = check(request); !status) {
+    return status.error();
+  }
+  if (request.size == 0) {
+    return Block();
+  }
+  const Result<Block, Refusal> block = engine_.allocate(request, stream);
+  if (block) {
+    return *block;
+  }
+  try {
+    const auto budget_set_by = reporter_ ? BudgetSetBy::ullage_run : BudgetSetBy::pool_options;
+    return describe_refusal(block.error(), device_, budget_set_by);
+  } catch (const std::bad_alloc&) {
+    return terse_refusal;
+  }
+}
+
+Error DevicePool::bad_free(FreeOutcome outcome, Address address) const noexcept {
+  try {
+    return describe_bad_free(outcome, address, device_);
+  } catch (const std::bad_alloc&) {
+    return terse_bad_free;
+  }
+}
+
+void DevicePool::look_for_sparse_pages() noexcept {
+  if (!reporter_ || !huge_pages_) {
+    return;
+  }
+  try {
+    const Bytes huge_page = engine_.capabilities().large_page;
+    reporter_->note_barely_written(estimate_barely_written(engine_.resident_ranges(), huge_page));
+  } catch (const std::bad_alloc&) {
+    // It is only a hint.
+  }
+}
+
+}  // namespace ullage::detail

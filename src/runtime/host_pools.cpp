@@ -1,0 +1,117 @@
+#include "runtime/host_pools.hpp"
+
+#include <pthread.h>
+
+#include <cstdlib>
+#include <thread>
+
+#include "runtime/background_thread.hpp"
+#include "runtime/library_copies.hpp"
+
+namespace ullage::detail {
+namespace {
+
+/// Made as the library loads, because a fork in the middle of a first use would leave the child
+/// waiting for ever.
+[[maybe_unused]] const HostPools& made_early = HostPools::instance();  // NOLINT(cert-err58-cpp)
+
+}  // namespace
+
+HostPools& HostPools::instance() {
+  static HostPools& pools = *new HostPools;
+  return pools;
+}
+
+HostPools::HostPools() {
+  ::pthread_atfork([] { instance().before_fork(); }, [] { instance().after_fork(false); },
+                   [] { instance().after_fork(true); });
+}
+
+void HostPools::add(DevicePool& pool) {
+  const std::lock_guard guard(mutex_);
+  pools_.push_back(&pool);
+}
+
+void HostPools::remove(DevicePool& pool) noexcept {
+  const std::lock_guard guard(mutex_);
+  std::erase(pools_, &pool);
+}
+
+Result<std::shared_ptr<DevicePool>> HostPools::shared_pool() {
+  // Outside our lock: it takes the loader's, which a thread that is waiting for ours may hold.
+  if (const Status status = check_this_is_the_first_copy(); !status) {
+    return status.error();
+  }
+  const std::lock_guard guard(shared_pool_mutex_);
+  if (shared_pool_) {
+    return shared_pool_;
+  }
+  const Result<std::optional<RunSettings>> run = RunSettings::from_environment();
+  if (!run) {
+    return run.error();
+  }
+  const RunSettings settings = run->value_or(RunSettings{});
+  Result<std::shared_ptr<DevicePool>> pool = DevicePool::create(
+      {.budget_bytes = settings.host_budget, .huge_pages = settings.huge_pages}, *run);
+  if (pool) {
+    shared_pool_ = *pool;
+    // Freed tensors leave their pages as they were, so even a short job can be judged at its end.
+    static_cast<void>(std::atexit([] { instance().shared_pool_->look_for_sparse_pages(); }));
+  }
+  return pool;
+}
+
+void HostPools::note_growth(Bytes resident) noexcept {
+  if (resident < IdleWatcher::kLeastWorthWatching) {
+    return;
+  }
+  const std::lock_guard guard(mutex_);
+  if (watcher_) {
+    return;
+  }
+  try {
+    watcher_.emplace();
+    start_background_thread([this] { watch(); });
+  } catch (const std::exception&) {
+    // The pools work without it, and the next growth tries again.
+    watcher_.reset();
+  }
+}
+
+void HostPools::watch() noexcept {
+  for (;;) {
+    std::unique_lock guard(mutex_);
+    const std::optional<std::chrono::microseconds> pause = watcher_->look(pools_);
+    if (!pause) {
+      watcher_.reset();
+      return;
+    }
+    guard.unlock();
+    std::this_thread::sleep_for(*pause);
+  }
+}
+
+void HostPools::before_fork() noexcept {
+  shared_pool_mutex_.lock();
+  mutex_.lock();
+  for (DevicePool* pool : pools_) {
+    pool->engine().before_fork();
+  }
+}
+
+void HostPools::after_fork(bool in_child) noexcept {
+  for (DevicePool* pool : pools_) {
+    pool->engine().after_fork();
+    if (in_child && pool->reporter() != nullptr) {
+      pool->reporter()->after_fork_in_child(pool->engine().statistics());
+    }
+  }
+  if (in_child) {
+    // Its thread did not come with us.
+    watcher_.reset();
+  }
+  mutex_.unlock();
+  shared_pool_mutex_.unlock();
+}
+
+}  // namespace ullage::detail

@@ -1,0 +1,86 @@
+#include "runtime/idle_watcher.hpp"
+
+#include <algorithm>
+#include <utility>
+
+namespace ullage::detail {
+namespace {
+
+using namespace std::chrono_literals;
+
+// A process fills new memory at a few GiB a second, so each millisecond of delay costs a few MiB.
+constexpr std::chrono::microseconds kPauseWhileChanging = 2ms;
+constexpr std::chrono::microseconds kPauseWhileSteady = 8ms;
+constexpr auto kSteadyAfter = 250ms;
+
+constexpr auto kLedgerPeriod = 250ms;
+constexpr auto kSparseCheckPeriod = 2s;
+
+/// The machine or container is short when less than this fraction of it is available.
+constexpr Bytes kTotalPerSpareByte = 10;
+
+}  // namespace
+
+std::optional<std::chrono::microseconds> IdleWatcher::look(
+    std::span<DevicePool* const> pools) noexcept {
+  const Clock::time_point now = Clock::now();
+  try {
+    const Reading reading = take_reading(pools);
+    if (reading.in_pools < kLeastWorthWatching) {
+      return std::nullopt;
+    }
+    if (std::exchange(last_reading_, reading) != reading) {
+      last_change_ = now;
+    }
+
+    Bytes wanted = growth_.observe(reading.process, reading.in_pools);
+    wanted = std::max(wanted, shortage_elsewhere(now));
+    for (DevicePool* pool : pools) {
+      wanted = wanted == 0 ? 0 : excess_over(wanted, pool->engine().shed(wanted));
+    }
+    look_for_sparse_pages(pools, now);
+  } catch (const std::bad_alloc&) {
+    // The heap is full, which is the best reason of all to give pages back.
+    stillness_.clear();
+    for (DevicePool* pool : pools) {
+      pool->engine().shed(kUnlimited);
+    }
+  }
+  return now - last_change_ < kSteadyAfter ? kPauseWhileChanging : kPauseWhileSteady;
+}
+
+IdleWatcher::Reading IdleWatcher::take_reading(std::span<DevicePool* const> pools) {
+  // A page in mid-move is mapped twice, and would look like growth.
+  Reading reading;
+  for (DevicePool* pool : pools) {
+    reading.in_pools += stillness_.emplace_back(pool->engine().hold_pages_still()).resident;
+  }
+  reading.process = gauge_.read().value_or(os::ProcessMemory{});
+  stillness_.clear();
+  return reading;
+}
+
+Bytes IdleWatcher::shortage_elsewhere(Clock::time_point now) {
+  if (now < next_ledger_reading_) {
+    return 0;
+  }
+  next_ledger_reading_ = now + kLedgerPeriod;
+  const HostMemory host = ledger_.read().value_or(HostMemory{});
+  return excess_over(host.total / kTotalPerSpareByte, host.available);
+}
+
+void IdleWatcher::look_for_sparse_pages(std::span<DevicePool* const> pools, Clock::time_point now) {
+  // Waste that matters shows as growth, and is best judged once that has stopped.
+  const Bytes resident = last_reading_.process.resident_anonymous;
+  const bool has_grown = resident > resident_at_sparse_check_ + kLeastWorthWatching;
+  if (!has_grown || now < next_sparse_check_ || now - last_change_ < kSteadyAfter / 2) {
+    return;
+  }
+  next_sparse_check_ = now + kSparseCheckPeriod;
+  resident_at_sparse_check_ = resident;
+  for (DevicePool* pool : pools) {
+    pool->look_for_sparse_pages();
+  }
+}
+
+}  // namespace ullage::detail

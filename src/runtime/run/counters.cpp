@@ -1,0 +1,67 @@
+#include "runtime/run/counters.hpp"
+
+#include <unistd.h>
+
+#include <cerrno>
+#include <filesystem>
+
+namespace ullage::detail {
+namespace {
+
+constexpr const char* kExtension = ".counters";
+
+static_assert(Counters::Count::is_always_lock_free, "the counts are shared between processes");
+
+}  // namespace
+
+Result<CounterFile> CounterFile::create(const std::string& folder) {
+  for (int earlier_files = 0;; ++earlier_files) {
+    Result<CounterFile> file =
+        map(folder, name_for(::getpid(), earlier_files), File::Mode::create_new);
+    if (file || file.error().driver_code() != EEXIST) {
+      return file;
+    }
+  }
+}
+
+Result<CounterFile> CounterFile::open(const std::string& folder, const std::string& name) {
+  return map(folder, name, File::Mode::update);
+}
+
+std::string CounterFile::name_for(int pid, int earlier_files) {
+  const std::string suffix = earlier_files == 0 ? "" : "-" + std::to_string(earlier_files + 1);
+  return std::to_string(pid) + suffix;
+}
+
+std::vector<std::string> CounterFile::list(const std::string& folder) {
+  std::vector<std::string> names;
+  std::error_code error;
+  for (const auto& entry : std::filesystem::directory_iterator(folder, error)) {
+    if (entry.path().extension() == kExtension) {
+      names.push_back(entry.path().stem());
+    }
+  }
+  return names;
+}
+
+Counters& CounterFile::counters() const noexcept {
+  return *reinterpret_cast<Counters*>(window_.bytes().data());
+}
+
+CounterFile::CounterFile(std::string name, FileWindow window) noexcept
+    : name_(std::move(name)), window_(std::move(window)) {}
+
+Result<CounterFile> CounterFile::map(const std::string& folder, const std::string& name,
+                                     File::Mode mode) {
+  Result<File> file = File::open(folder + "/" + name + kExtension, mode);
+  if (!file) {
+    return file.error();
+  }
+  Result<FileWindow> window = file->map(0, sizeof(Counters));
+  if (!window) {
+    return window.error();
+  }
+  return CounterFile(name, std::move(*window));
+}
+
+}  // namespace ullage::detail

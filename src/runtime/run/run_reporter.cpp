@@ -1,0 +1,137 @@
+#include "runtime/run/run_reporter.hpp"
+
+#include <unistd.h>
+
+#include <cerrno>
+#include <chrono>
+#include <cstdlib>
+#include <mutex>
+
+#include "advise/pool_errors.hpp"
+#include "core/log.hpp"
+#include "core/text.hpp"
+
+namespace ullage::detail {
+namespace {
+
+void raise_to(Counters::Count& peak, std::uint64_t value) noexcept {
+  std::uint64_t seen = peak.load(std::memory_order_relaxed);
+  while (value > seen && !peak.compare_exchange_weak(seen, value, std::memory_order_relaxed)) {
+  }
+}
+
+/// The rank that a launcher such as torchrun gave this process.
+std::optional<std::uint64_t> launcher_rank() noexcept {
+  const char* rank = std::getenv("RANK");  // NOLINT(concurrency-mt-unsafe): there is no safer way.
+  return rank != nullptr ? leading_number(rank) : std::nullopt;
+}
+
+}  // namespace
+
+RunReporter::RunReporter(RunSettings settings) : settings_(std::move(settings)) {
+  open_counters(0, 0);
+}
+
+void RunReporter::allocated(Address address, Bytes size, Stream stream) noexcept {
+  counters_->allocations.fetch_add(1, std::memory_order_relaxed);
+  raise_to(counters_->live_peak, counters_->live.fetch_add(size, std::memory_order_relaxed) + size);
+  record(trace::Allocate{{}, address, size}, stream);
+}
+
+void RunReporter::freed(Address address, Bytes size, Stream stream) noexcept {
+  counters_->live.fetch_sub(size, std::memory_order_relaxed);
+  record(trace::Free{{}, address, size}, stream);
+}
+
+void RunReporter::resident_changed(Bytes resident) noexcept {
+  counters_->resident = resident;
+  raise_to(counters_->resident_peak, resident);
+  record(trace::Resident{{}, resident}, {});
+}
+
+void RunReporter::refused(const Refusal& refusal, Stream stream) noexcept {
+  ++counters_->refusals;
+  // The cause is short enough to be held without the heap.
+  record(trace::Refuse{{}, refusal.requested, std::string(name_of(refusal.shortage.kind))}, stream);
+}
+
+void RunReporter::note_barely_written(Bytes size) noexcept {
+  raise_to(counters_->barely_written, size);
+}
+
+void RunReporter::after_fork_in_child(const Statistics& inherited) noexcept {
+  recorder_.reset();
+  inherited_live_ = inherited.live_bytes;
+  open_counters(inherited.live_bytes, inherited.resident_bytes);
+  counters_->is_forked = 1;
+}
+
+void RunReporter::open_counters(Bytes live, Bytes resident) noexcept {
+  counters_ = &unreported_;
+  file_.reset();
+  try {
+    Result<CounterFile> file = CounterFile::create(settings_.folder);
+    if (file) {
+      counters_ = &file_.emplace(std::move(*file)).counters();
+    } else if (file.error().driver_code() != ENOENT) {
+      // With no folder, the run has ended and this process has outlived it: nobody is waiting.
+      say(std::string("this process will be missing from the summary: ") + file.error().what());
+    }
+  } catch (const std::bad_alloc&) {
+    say("this process will be missing from the summary: the heap is full");
+  }
+
+  const std::chrono::nanoseconds now = std::chrono::steady_clock::now().time_since_epoch();
+  const std::optional<std::uint64_t> rank = launcher_rank();
+  counters_->start_ns = static_cast<std::uint64_t>(now.count());
+  counters_->rank_plus_one = rank ? *rank + 1 : 0;
+  counters_->inherited_resident = resident;
+  counters_->live = live;
+  counters_->live_peak = live;
+  counters_->resident = resident;
+  counters_->resident_peak = resident;
+  counters_->pid = static_cast<std::uint64_t>(::getpid());
+}
+
+Status RunReporter::start_trace() {
+  const bool is_first = File::open(settings_.folder + "/first-trace", File::Mode::create_new).ok();
+  counters_->has_first_trace = is_first ? 1 : 0;
+  const trace::Device device{.name = "host",
+                             .budget = settings_.host_budget.value_or(0),
+                             .inherited_live = inherited_live_};
+  Result<trace::Recorder> recorder =
+      trace::Recorder::start(settings_.trace_path(is_first, file_->name()), device);
+  if (!recorder) {
+    return recorder.error();
+  }
+  recorder_ = std::move(*recorder);
+  return {};
+}
+
+template <typename Event>
+void RunReporter::record(const Event& event, Stream stream) noexcept {
+  if (!settings_.record_path || !file_) {
+    return;
+  }
+  const std::lock_guard guard(trace_lock_);
+  if (counters_->trace_is_incomplete != 0) {
+    return;
+  }
+  try {
+    // The trace starts with the first event, so a child that only calls exec leaves no file.
+    Status status = recorder_ ? Status() : start_trace();
+    if (status) {
+      status = recorder_->record(event, stream);
+      counters_->trace_size.store(recorder_->size(), std::memory_order_relaxed);
+    }
+    if (status) {
+      return;
+    }
+    say(std::string("recording has stopped, and the job goes on: ") + status.error().what());
+  } catch (const std::bad_alloc&) {
+    say("recording has stopped, and the job goes on: the heap is full");
+  }
+  counters_->trace_is_incomplete = 1;
+}
+
+}  // namespace ullage::detail

@@ -1,0 +1,61 @@
+#include "runtime/run/settings.hpp"
+
+#include <cstdlib>
+#include <filesystem>
+
+#include "core/text.hpp"
+#include "core/version.hpp"
+
+namespace ullage::detail {
+namespace {
+
+constexpr const char* kVersionName = "ULLAGE_RUN_VERSION";
+constexpr const char* kFolderName = "ULLAGE_RUN_FOLDER";
+constexpr const char* kHostBudgetName = "ULLAGE_RUN_HOST_BUDGET";
+constexpr const char* kHugePagesName = "ULLAGE_RUN_HUGE_PAGES";
+constexpr const char* kRecordName = "ULLAGE_RUN_RECORD";
+
+std::string variable(const char* name) {
+  const char* value = std::getenv(name);  // NOLINT(concurrency-mt-unsafe): there is no safer way.
+  return value != nullptr ? value : "";
+}
+
+}  // namespace
+
+std::vector<std::pair<std::string, std::string>> RunSettings::to_environment() const {
+  return {{kVersionName, kVersion},
+          {kFolderName, folder},
+          {kHostBudgetName, host_budget ? std::to_string(*host_budget) : ""},
+          {kHugePagesName, huge_pages ? "1" : "0"},
+          {kRecordName, record_path.value_or("")}};
+}
+
+Result<std::optional<RunSettings>> RunSettings::from_environment() {
+  const std::string version = variable(kVersionName);
+  if (version.empty()) {
+    return std::optional<RunSettings>();
+  }
+  if (version != kVersion) {
+    return Error(ErrorCode::unavailable,
+                 "this process has loaded libullage " + std::string(kVersion) +
+                     ", but runs under `ullage run` " + quote(version) + "; use one version");
+  }
+  RunSettings settings;
+  settings.folder = variable(kFolderName);
+  settings.host_budget = leading_number(variable(kHostBudgetName));
+  settings.huge_pages = variable(kHugePagesName) != "0";
+  if (std::string path = variable(kRecordName); !path.empty()) {
+    settings.record_path = std::move(path);
+  }
+  return std::optional(std::move(settings));
+}
+
+std::string RunSettings::trace_path(bool is_first, const std::string& name) const {
+  std::filesystem::path path = record_path.value();
+  if (!is_first) {
+    path.replace_filename(path.stem().string() + "." + name + path.extension().string());
+  }
+  return path;
+}
+
+}  // namespace ullage::detail

@@ -1,0 +1,47 @@
+#include "trace/recorder.hpp"
+
+#include <unistd.h>
+
+#include "core/version.hpp"
+
+namespace ullage::detail::trace {
+namespace {
+
+std::uint64_t in_nanoseconds(std::chrono::nanoseconds duration) {
+  return static_cast<std::uint64_t>(duration.count());
+}
+
+}  // namespace
+
+Result<Recorder> Recorder::start(const std::string& path, const Device& device) {
+  Result<Writer> writer = Writer::create(path);
+  if (!writer) {
+    return writer.error();
+  }
+  const Process process{
+      .pid = static_cast<std::uint64_t>(::getpid()),
+      .parent_pid = static_cast<std::uint64_t>(::getppid()),
+      .start_unix_ns = in_nanoseconds(std::chrono::system_clock::now().time_since_epoch()),
+      .writer_version = kVersion};
+  for (const Record& record : {Record(process), Record(device)}) {
+    if (const Status status = writer->write(record); !status) {
+      return status.error();
+    }
+  }
+  return Recorder(std::move(*writer), device.id);
+}
+
+Result<Context> Recorder::context_for(Stream stream) {
+  const auto [entry, is_new] = streams_.try_emplace(stream.handle, streams_.size());
+  if (is_new) {
+    const Status status = writer_.write(StreamName{entry->second, to_address(stream.handle)});
+    if (!status) {
+      return status.error();
+    }
+  }
+  return Context{.time_ns = in_nanoseconds(std::chrono::steady_clock::now() - start_),
+                 .device = device_,
+                 .stream = entry->second};
+}
+
+}  // namespace ullage::detail::trace

@@ -1,0 +1,105 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <variant>
+
+#include "core/range.hpp"
+
+/// What a trace holds. docs/trace-format.md gives the bytes.
+namespace ullage::detail::trace {
+
+/// Names a device, stream, tag or call site. For the last three, 0 is the default or none.
+using Id = std::uint64_t;
+
+struct Process {
+  std::uint64_t pid = 0;
+  std::uint64_t parent_pid = 0;
+  std::uint64_t start_unix_ns = 0;
+  std::string writer_version;
+
+  friend bool operator==(const Process&, const Process&) = default;
+};
+
+struct Device {
+  Id id = 0;
+  std::string name;
+  Bytes budget = 0;          ///< 0: none.
+  Bytes inherited_live = 0;  ///< In blocks from before a fork, which this trace never allocates.
+
+  friend bool operator==(const Device&, const Device&) = default;
+};
+
+struct StreamName {
+  Id id = 0;
+  std::uint64_t handle = 0;
+
+  friend bool operator==(const StreamName&, const StreamName&) = default;
+};
+
+struct Tag {
+  Id id = 0;
+  std::string name;
+
+  friend bool operator==(const Tag&, const Tag&) = default;
+};
+
+/// One frame of a call stack.
+struct CallSite {
+  Id id = 0;
+  Id caller = 0;
+  std::string file;
+  std::uint64_t line = 0;
+  std::string function;
+
+  friend bool operator==(const CallSite&, const CallSite&) = default;
+};
+
+/// When and where something happened, and on whose behalf.
+struct Context {
+  std::uint64_t time_ns = 0;  ///< Since the trace began.
+  Id device = 0;
+  Id stream = 0;
+  Id tag = 0;
+  Id site = 0;
+
+  friend bool operator==(const Context&, const Context&) = default;
+};
+
+struct Allocate {
+  Context context;
+  Address address = 0;
+  Bytes size = 0;
+
+  friend bool operator==(const Allocate&, const Allocate&) = default;
+};
+
+struct Free {
+  Context context;
+  Address address = 0;
+  Bytes size = 0;
+
+  friend bool operator==(const Free&, const Free&) = default;
+};
+
+/// The pool's pages now add up to `size`.
+struct Resident {
+  Context context;
+  Bytes size = 0;
+
+  friend bool operator==(const Resident&, const Resident&) = default;
+};
+
+struct Refuse {
+  Context context;
+  Bytes size = 0;
+  std::string cause;
+
+  friend bool operator==(const Refuse&, const Refuse&) = default;
+};
+
+/// A record's kind on disk is its place in this list plus one. So only ever add at the end.
+using Record =
+    std::variant<Process, Device, StreamName, Tag, CallSite, Allocate, Free, Resident, Refuse>;
+
+}  // namespace ullage::detail::trace
