@@ -17,10 +17,10 @@ endmacro()
 ullage_layer(core file.cpp log.cpp size_text.cpp spin_lock.cpp text.cpp)
 ullage_layer(backend
   host/host_backend.cpp host/mapping_allowance.cpp host/move_support.cpp host/refusal_reason.cpp
-  host/system_memory_linux.cpp
+  host/system_memory_linux.cpp host/touch_samples.cpp
   simulated/simulated_backend.cpp)
 ullage_layer(ledger
-  cgroup.cpp host_memory.cpp outside_growth.cpp process_tree.cpp sparse_pages.cpp)
+  cgroup.cpp host_memory.cpp outside_growth.cpp process_tree.cpp)
 ullage_layer(placement block_index.cpp claim.cpp placement.cpp placement_check.cpp site.cpp)
 ullage_layer(pool
   address_supply.cpp idle_pages.cpp page_supply.cpp pool_engine.cpp pool_inspection.cpp)

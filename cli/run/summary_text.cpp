@@ -114,8 +114,8 @@ Lines advice_for(const RunSummary& summary) {
   }
   if (const Bytes size = largest(summary.pools, &PoolSummary::barely_written); size > 0) {
     advice.push_back(
-        fmt::format("about {} of huge pages was barely written. If that is a cache made with "
-                    "torch.empty, --no-huge-pages would save most of it",
+        fmt::format("huge pages took about {} for tensors that were barely written; "
+                    "--no-huge-pages would save it",
                     format_size(size)));
   }
   return advice;

@@ -8,10 +8,8 @@
 
 namespace ullage::detail {
 
-PoolEngine::PoolEngine(std::unique_ptr<Backend> backend, EngineOptions options)
-    : options_(std::move(options)),
-      backend_(std::move(backend)),
-      pages_(*backend_, arenas_, options_.budget) {
+PoolEngine::PoolEngine(Backend& backend, EngineOptions options)
+    : options_(std::move(options)), pages_(backend, arenas_, options_.budget) {
   while (arenas_.size() <= kLargeArena) {
     arenas_.push_back(std::make_unique<Arena>(capabilities().alignment));
   }

@@ -3,10 +3,8 @@
 #include <cstddef>
 #include <cstdint>
 #include <functional>
-#include <memory>
 #include <mutex>
 #include <optional>
-#include <vector>
 
 #include "backend/backend.hpp"
 #include "pool/arena.hpp"
@@ -40,7 +38,8 @@ class PoolEngine {
   /// Larger blocks have their own arena, so that small, long-lived ones do not pin their pages.
   static constexpr Bytes kLargestSmallBlock = kMiB;
 
-  explicit PoolEngine(std::unique_ptr<Backend> backend, EngineOptions options = {});
+  /// `backend` must outlive the pool.
+  explicit PoolEngine(Backend& backend, EngineOptions options = {});
   PoolEngine(const PoolEngine&) = delete;
   PoolEngine& operator=(const PoolEngine&) = delete;
   ~PoolEngine();
@@ -63,12 +62,10 @@ class PoolEngine {
   [[nodiscard]] Statistics statistics() noexcept;
   [[nodiscard]] const Capabilities& capabilities() const noexcept { return pages_.capabilities(); }
 
-  /// The ranges that have pages, in no particular order.
-  [[nodiscard]] std::vector<Range> resident_ranges();
-
   Status check_invariants();
 
-  /// Stops every change to the pool's pages, though not its hot path, for as long as it lives.
+  /// Keeps the pool from calling its back end, without stopping its hot path, for as long as it
+  /// lives.
   struct Stillness {
     std::unique_lock<std::mutex> lock;
     Bytes resident = 0;
@@ -111,7 +108,6 @@ class PoolEngine {
   void unlock() noexcept;
 
   EngineOptions options_;
-  std::unique_ptr<Backend> backend_;
   Arenas arenas_;
 
   /// Guards everything below.

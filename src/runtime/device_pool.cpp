@@ -2,8 +2,6 @@
 
 #include <fmt/format.h>
 
-#include "backend/host/host_backend.hpp"
-#include "ledger/sparse_pages.hpp"
 #include "runtime/device_names.hpp"
 #include "runtime/host_pools.hpp"
 
@@ -54,9 +52,9 @@ Result<std::shared_ptr<DevicePool>> DevicePool::create(const PoolOptions& option
 
 DevicePool::DevicePool(const PoolOptions& options, const std::optional<RunSettings>& run)
     : device_(options.device),
-      huge_pages_(options.huge_pages),
+      backend_({.huge_pages = options.huge_pages, .sample_touches = run.has_value()}),
       reporter_(run ? std::make_unique<RunReporter>(*run) : nullptr),
-      engine_(std::make_unique<HostBackend>(options.huge_pages),
+      engine_(backend_,
               {.budget = options.budget_bytes.value_or(kUnlimited),
                .sink = reporter_.get(),
                .reclaim = options.reclaim,
@@ -96,14 +94,9 @@ Error DevicePool::bad_free(FreeOutcome outcome, Address address) const noexcept 
 }
 
 void DevicePool::look_for_sparse_pages() noexcept {
-  if (!reporter_ || !huge_pages_) {
-    return;
-  }
-  try {
-    const Bytes huge_page = engine_.capabilities().large_page;
-    reporter_->note_barely_written(estimate_barely_written(engine_.resident_ranges(), huge_page));
-  } catch (const std::bad_alloc&) {
-    // It is only a hint.
+  if (reporter_) {
+    const PoolEngine::Stillness still = engine_.hold_pages_still();
+    reporter_->note_barely_written(backend_.barely_written());
   }
 }
 

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "advise/pool_errors.hpp"
+#include "backend/host/host_backend.hpp"
 #include "pool/pool_engine.hpp"
 #include "runtime/run/run_reporter.hpp"
 #include "ullage/pool.hpp"
@@ -38,7 +39,7 @@ class DevicePool {
 
  private:
   std::string device_;
-  bool huge_pages_;
+  HostBackend backend_;
   std::unique_ptr<RunReporter> reporter_;
   PoolEngine engine_;
 };

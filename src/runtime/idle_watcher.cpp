@@ -14,7 +14,6 @@ constexpr std::chrono::microseconds kPauseWhileSteady = 8ms;
 constexpr auto kSteadyAfter = 250ms;
 
 constexpr auto kLedgerPeriod = 250ms;
-constexpr auto kSparseCheckPeriod = 2s;
 
 /// The machine or container is short when less than this fraction of it is available.
 constexpr Bytes kTotalPerSpareByte = 10;
@@ -31,6 +30,7 @@ std::optional<std::chrono::microseconds> IdleWatcher::look(
     }
     if (std::exchange(last_reading_, reading) != reading) {
       last_change_ = now;
+      has_looked_since_change_ = false;
     }
 
     Bytes wanted = growth_.observe(reading.process, reading.in_pools);
@@ -70,14 +70,10 @@ Bytes IdleWatcher::shortage_elsewhere(Clock::time_point now) {
 }
 
 void IdleWatcher::look_for_sparse_pages(std::span<DevicePool* const> pools, Clock::time_point now) {
-  // Waste that matters shows as growth, and is best judged once that has stopped.
-  const Bytes resident = last_reading_.process.resident_anonymous;
-  const bool has_grown = resident > resident_at_sparse_check_ + kLeastWorthWatching;
-  if (!has_grown || now < next_sparse_check_ || now - last_change_ < kSteadyAfter / 2) {
+  // Pages that are still being filled would look sparse.
+  if (now - last_change_ < kSteadyAfter || std::exchange(has_looked_since_change_, true)) {
     return;
   }
-  next_sparse_check_ = now + kSparseCheckPeriod;
-  resident_at_sparse_check_ = resident;
   for (DevicePool* pool : pools) {
     pool->look_for_sparse_pages();
   }

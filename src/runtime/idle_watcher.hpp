@@ -46,8 +46,7 @@ class IdleWatcher {
   Reading last_reading_;
   Clock::time_point last_change_;
   Clock::time_point next_ledger_reading_;
-  Clock::time_point next_sparse_check_;
-  Bytes resident_at_sparse_check_ = 0;
+  bool has_looked_since_change_ = false;
 };
 
 }  // namespace ullage::detail

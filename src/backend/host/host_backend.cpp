@@ -1,7 +1,7 @@
 #include "backend/host/host_backend.hpp"
 
 #include <algorithm>
-#include <cerrno>
+#include <new>
 
 #include "backend/host/refusal_reason.hpp"
 #include "backend/host/system_memory.hpp"
@@ -21,8 +21,8 @@ Capabilities host_capabilities() {
 
 }  // namespace
 
-HostBackend::HostBackend(bool huge_pages, MoveSupport moves)
-    : capabilities_(host_capabilities()), huge_pages_(huge_pages), moves_(moves) {}
+HostBackend::HostBackend(const HostOptions& options)
+    : capabilities_(host_capabilities()), options_(options), samples_(capabilities_.large_page) {}
 
 Bytes HostBackend::address_room() const {
   const std::optional<Bytes> limit = os::address_limit();
@@ -61,18 +61,22 @@ Status HostBackend::release(Range range) {
 Status HostBackend::commit(Range range) {
   note_split_edges(range);
   // A commit is never optional, but it uses up the allowance like any other call.
-  mappings_.take();
+  const bool has_spare_mappings = mappings_.take();
   if (const int error_number = make_usable(range); error_number != 0) {
     // The call may have stopped part of the way through.
     os::make_inaccessible(range);
     mappings_.distrust();
     return explain_refused_pages(range.size(), error_number);
   }
+  if (options_.sample_touches && options_.huge_pages && has_spare_mappings) {
+    take_samples(range);
+  }
   return {};
 }
 
 Status HostBackend::decommit(Range range) {
   note_split_edges(range);
+  samples_.forget(range);
   if (mappings_.take()) {
     if (os::make_inaccessible(range) == 0) {
       forget_splits(range);
@@ -87,9 +91,10 @@ Status HostBackend::decommit(Range range) {
 }
 
 MoveOutcome HostBackend::move(Range from, Address to) {
-  if (moves_ == MoveSupport::none || !mappings_.take()) {
+  if (options_.moves == MoveSupport::none || !mappings_.take()) {
     return MoveOutcome::refused;
   }
+  samples_.forget(from);
   Range attempted;
   if (move_in_runs(from, to, attempted) == 0) {
     // Left writable, the source would cost a mapping for every move, and count in `ulimit -d`.
@@ -101,7 +106,7 @@ MoveOutcome HostBackend::move(Range from, Address to) {
   }
 
   // A refusal opens a hole that another thread's mmap could fill, so one is the last.
-  moves_ = MoveSupport::none;
+  options_.moves = MoveSupport::none;
   if (!attempted.empty() && os::reserve_if_unused(attempted) != 0) {
     if (attempted.begin != to) {
       os::make_inaccessible({to, attempted.begin});
@@ -119,7 +124,7 @@ int HostBackend::move_in_runs(Range from, Address to, Range& attempted) noexcept
     const auto next_split = split_pages_.lower_bound(run.end);
     const Address whole_until = next_split == split_pages_.end() ? from.end : *next_split;
     const bool is_split = whole_until == run.end;
-    const bool one_page = is_split || moves_ == MoveSupport::within_one_mapping;
+    const bool one_page = is_split || options_.moves == MoveSupport::within_one_mapping;
     run = {run.end, one_page ? run.end + page : std::min(whole_until, from.end)};
 
     const Range target = Range::sized(to + (run.begin - from.begin), run.size());
@@ -135,9 +140,20 @@ int HostBackend::move_in_runs(Range from, Address to, Range& attempted) noexcept
 int HostBackend::make_usable(Range range) const noexcept {
   const int error_number = os::make_writable(range);
   if (error_number == 0) {
-    os::use_huge_pages(range, huge_pages_);
+    os::use_huge_pages(range, options_.huge_pages);
   }
   return error_number;
+}
+
+void HostBackend::take_samples(Range range) noexcept {
+  try {
+    for (const Address page : samples_.take_from(range)) {
+      split_pages_.insert(page);
+      os::use_huge_pages(Range::sized(page, capabilities_.large_page), false);
+    }
+  } catch (const std::bad_alloc&) {
+    samples_.forget(range);
+  }
 }
 
 void HostBackend::note_split_edges(Range range) {

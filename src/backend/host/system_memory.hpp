@@ -35,8 +35,8 @@ void use_huge_pages(Range range, bool wanted) noexcept;
 /// Moves pages without a copy, leaving `from` writable. A failure may unmap the destination.
 int move_pages(Range from, Address to) noexcept;
 
-/// Whether the page at `address` is in memory.
-bool is_present(Address address) noexcept;
+/// How much of `range`, which is whole pages, is in memory.
+Bytes bytes_present(Range range) noexcept;
 
 /// `ulimit -v` and `ulimit -d`.
 std::optional<Bytes> address_limit() noexcept;

@@ -95,9 +95,18 @@ int move_pages(Range from, Address to) noexcept {
   return outcome(::syscall(SYS_mremap, from.begin, from.size(), from.size(), flags, to));
 }
 
-bool is_present(Address address) noexcept {
-  unsigned char state = 0;
-  return ::mincore(to_pointer(address), 1, &state) == 0 && (state & 1U) != 0;
+Bytes bytes_present(Range range) noexcept {
+  std::array<unsigned char, 512> states{};
+  const Bytes step = states.size() * page_size();
+  Bytes pages = 0;
+  for (Address address = range.begin; address < range.end; address += step) {
+    states.fill(0);
+    ::mincore(to_pointer(address), std::min(step, range.end - address), states.data());
+    for (const unsigned char state : states) {
+      pages += state & 1U;
+    }
+  }
+  return pages * page_size();
 }
 
 std::optional<Bytes> address_limit() noexcept {

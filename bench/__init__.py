@@ -1,0 +1,1 @@
+"""The benchmarks and the demo. `./dev bench` and `./dev demo` run them."""

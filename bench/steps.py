@@ -1,0 +1,85 @@
+"""Step time and peak memory of whole scripts, against other allocators."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+from statistics import geometric_mean, median
+
+from bench.jobs import PLAIN, Allocator, Tools
+from bench.tables import print_table, print_target, show_progress
+
+PEER_LIBRARIES = {
+    "jemalloc": "libjemalloc.so.2",
+    "tcmalloc": "libtcmalloc_minimal.so.4",
+    "mimalloc": "libmimalloc.so",
+}
+
+Samples = dict[tuple[str, str], list[float]]
+
+
+def preloaded_peers(prefix: Path) -> list[Allocator]:
+    peers = []
+    for name, library in PEER_LIBRARIES.items():
+        path = prefix / "lib" / library
+        # The loader only warns of a missing preload, and glibc would be measured in its place.
+        if not path.exists():
+            raise SystemExit(f"{path} is missing")
+        peers.append(Allocator(name, environment={"LD_PRELOAD": str(path)}))
+    return peers
+
+
+def measure(
+    tools: Tools, allocators: Sequence[Allocator], scripts: Sequence[Path], rounds: int
+) -> tuple[Samples, Samples]:
+    seconds: Samples = defaultdict(list)
+    peaks: Samples = defaultdict(list)
+    for script in scripts:
+        checksums = set()
+        for index in range(rounds):
+            # Rotating the order spreads drift in the machine's speed over all of them.
+            turn = index % len(allocators)
+            for allocator in (*allocators[turn:], *allocators[:turn]):
+                show_progress(f"{script.stem}: round {index + 1} of {rounds}, {allocator.name}")
+                result = tools.result(allocator, script)
+                seconds[script.stem, allocator.name].append(result["median_step_s"])
+                peaks[script.stem, allocator.name].append(result["peak_rss_mib"])
+                checksums.add(result["loss_checksum"])
+        if len(checksums) != 1:
+            raise SystemExit(f"{script.name} gave different losses: {sorted(checksums)}")
+    show_progress("")
+    return seconds, peaks
+
+
+def report_times(seconds: Samples, scripts: Sequence[str], names: Sequence[str]) -> None:
+    def cell(samples: list[float]) -> str:
+        return f"{median(samples) * 1e3:.0f} ({min(samples) * 1e3:.0f}-{max(samples) * 1e3:.0f})"
+
+    means = {
+        name: geometric_mean(median(seconds[script, name]) for script in scripts) for name in names
+    }
+    rows = [[script, *(cell(seconds[script, name]) for name in names)] for script in scripts]
+    rows.append(["geometric mean / plain", *(f"{means[n] / means['plain']:.2f}" for n in names)])
+    print_table(["Step, ms: median (range)", *names], rows)
+    print_target("step time / plain", means["ullage"] / means["plain"], 0.65)
+    best_peer = min(means[name] for name in PEER_LIBRARIES)
+    print_target("step time / best preloaded", means["ullage"] / best_peer, 1.05)
+
+
+def report_peaks(peaks: Samples, scripts: Sequence[str], names: Sequence[str]) -> None:
+    rows = []
+    ratios = []
+    for script in scripts:
+        peak = {name: median(peaks[script, name]) for name in names}
+        ratios.append(peak["ullage"] / min(peak[name] for name in names if name != "ullage"))
+        rows.append([script, *(f"{peak[name]:.0f}" for name in names), f"{ratios[-1]:.3f}"])
+    print_table(["Peak RSS, MiB", *names, "ullage / lowest other"], rows)
+    print_target("worst peak RSS / lowest other", max(ratios), 1.05)
+
+
+def run(tools: Tools, scripts: Sequence[Path], peers: Path, rounds: int) -> None:
+    allocators = [PLAIN, *preloaded_peers(peers), tools.ullage()]
+    seconds, peaks = measure(tools, allocators, scripts, rounds)
+    stems = [script.stem for script in scripts]
+    names = [allocator.name for allocator in allocators]
+    report_times(seconds, stems, names)
+    report_peaks(peaks, stems, names)

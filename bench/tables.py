@@ -1,0 +1,24 @@
+"""Prints results as Markdown, which reads well in a terminal too."""
+
+import sys
+from collections.abc import Sequence
+
+
+def print_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
+    widths = [max(len(cell) for cell in column) for column in zip(header, *rows, strict=True)]
+    rule = ["-" * width for width in widths]
+    print()
+    for row in (header, rule, *rows):
+        cells = (cell.ljust(width) for cell, width in zip(row, widths, strict=True))
+        print("| " + " | ".join(cells) + " |")
+    print(flush=True)
+
+
+def print_target(name: str, figure: float, limit: float) -> None:
+    verdict = "met" if figure <= limit else "MISSED"
+    print(f"- {name}: {figure:.3f} (at most {limit}: {verdict})", flush=True)
+
+
+def show_progress(text: str) -> None:
+    if sys.stderr.isatty():
+        print(f"\r\x1b[K{text}\r", end="", file=sys.stderr, flush=True)

@@ -1,0 +1,108 @@
+#include "placement/placement.hpp"
+
+#include "support/matchers.hpp"
+
+namespace ullage::detail {
+namespace {
+
+constexpr Address kStart = kGiB;
+constexpr Bytes kPage = 2 * kMiB;
+
+class PlacementTest : public ::testing::Test {
+ protected:
+  PlacementTest() { placement.add_vacant(Range::sized(kStart, kGiB)); }
+
+  void TearDown() override { EXPECT_THAT(placement.check_invariants(), Succeeds()); }
+
+  void give_pages(Bytes size) {
+    for (Claim& claim : placement.claim(placement.find_site({size}, kPage).value())) {
+      claim.set_has_pages(true);
+    }
+  }
+
+  Address place(Bytes size, Bytes alignment = 0) {
+    const Span* span = placement.place({size, alignment});
+    return span != nullptr ? span->address : 0;
+  }
+
+  void free(Address address) { placement.free(placement.find(address)); }
+
+  Placement placement{64};
+};
+
+TEST(SizeBins, BinsRiseWithSizeAndAreNarrow) {
+  for (Bytes size = 64; size < kMaxSize; size += round_up(size / 100 + 1, 64)) {
+    ASSERT_LE(SizeBins::bin_of(size), SizeBins::bin_of(size + 64));
+    ASSERT_LT(SizeBins::bin_of(size), SizeBins::bin_of(size + round_up(size / 32, 64)));
+  }
+}
+
+TEST_F(PlacementTest, BlocksGoOnlyWhereThereArePages) {
+  EXPECT_EQ(place(100), 0U);
+  give_pages(100);
+  EXPECT_EQ(place(100), kStart);
+  EXPECT_EQ(place(1), kStart + 128);
+  EXPECT_EQ(place(kPage), 0U);
+}
+
+TEST_F(PlacementTest, FreedNeighboursJoinInAnyOrder) {
+  give_pages(3 * kPage);
+  std::array order = {0U, 1U, 2U};
+  do {
+    const std::array blocks = {place(kPage), place(kPage), place(kPage)};
+    for (const unsigned index : order) {
+      free(blocks.at(index));
+    }
+    ASSERT_EQ(place(3 * kPage), kStart);
+    free(kStart);
+  } while (std::next_permutation(order.begin(), order.end()));
+}
+
+TEST_F(PlacementTest, AnExactFitIsFoundBehindManyNearMisses) {
+  constexpr Bytes kWanted = kMiB + 4096;
+  constexpr Bytes kNearMiss = kMiB + 64;
+  static_assert(SizeBins::bin_of(kWanted) == SizeBins::bin_of(kNearMiss));
+  give_pages(22 * kMiB);
+
+  std::vector<Address> holes;
+  for (int hole = 0; hole < 21; ++hole) {
+    holes.push_back(place(hole == 0 ? kWanted : kNearMiss));
+    place(64);
+  }
+  for (const Address hole : holes) {
+    free(hole);
+  }
+  EXPECT_EQ(place(kWanted), holes.front());
+}
+
+TEST_F(PlacementTest, AlignmentLeavesTheSkippedSpaceFree) {
+  give_pages(kPage);
+  place(64);
+  EXPECT_EQ(place(100, 4096), kStart + 4096);
+  EXPECT_EQ(place(4096 - 64), kStart + 64);
+}
+
+TEST_F(PlacementTest, ASiteUsesTheIdleSpaceBesideIt) {
+  give_pages(4 * kPage);
+  place(kPage + 64);
+  const Site site = placement.find_site({5 * kPage}, kPage).value();
+  EXPECT_EQ(site.extent, (Range{kStart + kPage + 64, kStart + 7 * kPage}));
+  EXPECT_EQ(site.missing, 3 * kPage);
+}
+
+TEST_F(PlacementTest, SeparateRangesNeverJoin) {
+  placement.add_vacant(Range::sized(kStart + kGiB, kGiB));
+  EXPECT_TRUE(placement.find_site({kGiB}, kPage).has_value());
+  EXPECT_FALSE(placement.find_site({kGiB + 1}, kPage).has_value());
+}
+
+TEST_F(PlacementTest, TheCheckNoticesDamage) {
+  give_pages(kPage);
+  Span& span = *placement.find(place(128));
+  span.size = 64;
+  EXPECT_THAT(placement.check_invariants(), FailsWith(ErrorCode::internal, "does not meet"));
+  span.size = 128;
+}
+
+}  // namespace
+}  // namespace ullage::detail

@@ -1,0 +1,208 @@
+#include "pool/pool_engine.hpp"
+
+#include <random>
+#include <thread>
+
+#include "backend/host/host_backend.hpp"
+#include "backend/simulated/simulated_backend.hpp"
+#include "doubles/strict_backend.hpp"
+#include "support/matchers.hpp"
+
+namespace ullage::detail {
+namespace {
+
+constexpr Capabilities kLikeTheHost{64, 4 * kKiB, 2 * kMiB, true};
+
+struct Rig {
+  explicit Rig(const SimulatedDevice& device = {kLikeTheHost}, EngineOptions options = {})
+      : simulated(device), pool(backend, std::move(options)) {}
+  Rig(const Rig&) = delete;
+  Rig& operator=(const Rig&) = delete;
+  ~Rig() {
+    EXPECT_THAT(pool.check_invariants(), Succeeds());
+    EXPECT_THAT(backend.broken_rules, ::testing::IsEmpty());
+  }
+
+  Block allocate(Bytes size) { return pool.allocate({size}).value(); }
+
+  /// Leaves 32 MiB live and 32 MiB idle, in alternating blocks of 4 MiB.
+  void fragment() {
+    std::vector<Block> blocks(16);
+    for (Block& block : blocks) {
+      block = allocate(4 * kMiB);
+    }
+    for (std::size_t index = 0; index < blocks.size(); index += 2) {
+      pool.deallocate(blocks[index]);
+    }
+  }
+
+  SimulatedBackend simulated;
+  testing::StrictBackend backend{simulated};
+  PoolEngine pool;
+};
+
+TEST(PoolEngine, TakesNothingUntilAskedAndReusesWhatItHas) {
+  Rig rig;
+  EXPECT_EQ(rig.backend.calls, 0U);
+  rig.pool.deallocate(rig.allocate(10 * kMiB));
+  const std::uint64_t calls = rig.backend.calls;
+  rig.allocate(3 * kMiB);
+  rig.allocate(7 * kMiB);
+  EXPECT_EQ(rig.backend.calls, calls);
+  EXPECT_EQ(rig.backend.committed_peak, 10 * kMiB);
+}
+
+TEST(PoolEngine, MovesIdlePagesRatherThanTakingMore) {
+  Rig rig;
+  rig.fragment();
+  const std::uint64_t commits = rig.backend.commits;
+  rig.allocate(32 * kMiB);
+  EXPECT_EQ(rig.backend.commits, commits);
+  EXPECT_EQ(rig.backend.committed_peak, 64 * kMiB);
+}
+
+TEST(PoolEngine, WhereMovingIsDearItWaitsUntilThereIsNoRoom) {
+  Rig roomy(SimulatedDevice{});
+  roomy.fragment();
+  roomy.allocate(32 * kMiB);
+  EXPECT_EQ(roomy.backend.moves, 0U);
+
+  Rig by_budget(SimulatedDevice{}, {.budget = 64 * kMiB});
+  Rig by_device({.capacity = 64 * kMiB});
+  for (Rig* rig : {&by_budget, &by_device}) {
+    rig->fragment();
+    rig->allocate(32 * kMiB);
+    EXPECT_GT(rig->backend.moves, 0U);
+  }
+}
+
+TEST(PoolEngine, PagesPassBetweenSmallAndLargeBlocks) {
+  Rig rig({kLikeTheHost}, {.budget = 64 * kMiB});
+  rig.pool.deallocate(rig.allocate(48 * kMiB));
+  for (int block = 0; block < 12; ++block) {
+    rig.allocate(kMiB);
+  }
+  EXPECT_EQ(rig.backend.committed_peak, 48 * kMiB);
+  EXPECT_TRUE(rig.pool.allocate({48 * kMiB}).ok());
+}
+
+TEST(PoolEngine, UnderPressureItGivesBackTheFreePartsOfLargePages) {
+  Rig rig({kLikeTheHost}, {.budget = 16 * kMiB});
+  std::vector<Block> blocks(256);
+  for (Block& block : blocks) {
+    block = rig.allocate(64 * kKiB);
+  }
+  for (std::size_t index = 0; index < blocks.size(); ++index) {
+    if (index % 16 != 0) {
+      rig.pool.deallocate(blocks[index]);
+    }
+  }
+  EXPECT_TRUE(rig.pool.allocate({15 * kMiB}).ok());
+}
+
+TEST(PoolEngine, ARefusalCarriesTheFiguresAndChangesNothing) {
+  Rig rig({kLikeTheHost}, {.budget = 64 * kMiB});
+  rig.fragment();
+  const std::uint64_t calls = rig.backend.calls;
+  const Refusal refusal = rig.pool.allocate({33 * kMiB}).error();
+
+  EXPECT_EQ(refusal.requested, 33 * kMiB);
+  EXPECT_EQ(refusal.shortage.kind, Shortage::Kind::budget);
+  EXPECT_EQ(refusal.shortage.budget_needed, 65 * kMiB);
+  EXPECT_EQ(refusal.statistics.live_bytes, 32 * kMiB);
+  EXPECT_EQ(refusal.statistics.refusals, 1U);
+  EXPECT_EQ(rig.backend.calls, calls);
+}
+
+TEST(PoolEngine, ARefusalNamesWhatRanOut) {
+  const auto kind_for = [](const SimulatedDevice& device, Bytes budget, Bytes size) {
+    return Rig(device, {.budget = budget}).pool.allocate({size}).error().shortage.kind;
+  };
+  EXPECT_EQ(kind_for({.capacity = kGiB}, kUnlimited, 2 * kGiB), Shortage::Kind::device);
+  EXPECT_EQ(kind_for({.address_space = kGiB}, kUnlimited, 2 * kGiB), Shortage::Kind::address_space);
+  EXPECT_EQ(kind_for({}, kUnlimited, kMaxSize), Shortage::Kind::address_space);
+  EXPECT_EQ(kind_for({}, kGiB, kMaxSize), Shortage::Kind::budget);
+}
+
+TEST(PoolEngine, UnderAnAddressLimitItHoldsLittleThatItDoesNotUse) {
+  Rig rig({.capabilities = kLikeTheHost, .address_space = 80 * kMiB});
+  rig.fragment();
+  rig.allocate(44 * kMiB);
+  EXPECT_LE(rig.backend.reserved.size(), 78 * kMiB);
+}
+
+TEST(PoolEngine, AReclaimerRunsUnlockedUntilTheRequestFits) {
+  std::vector<Block> cache;
+  PoolEngine* pool = nullptr;
+  const auto free_one = [&](std::size_t size) {
+    EXPECT_EQ(size, 8 * kMiB);
+    pool->deallocate(cache.back());
+    cache.pop_back();
+    return true;
+  };
+  Rig rig({kLikeTheHost}, {.budget = 16 * kMiB, .reclaim = free_one});
+  pool = &rig.pool;
+  while (cache.size() < 4) {
+    cache.push_back(rig.allocate(4 * kMiB));
+  }
+  rig.allocate(8 * kMiB);
+  EXPECT_EQ(cache.size(), 2U);
+  EXPECT_EQ(rig.pool.statistics().refusals, 0U);
+}
+
+TEST(PoolEngine, AReclaimerThatFreesNothingIsAskedOnce) {
+  int calls = 0;
+  Rig rig({kLikeTheHost}, {.budget = kMiB, .reclaim = [&](std::size_t) { return ++calls > 0; }});
+  EXPECT_FALSE(rig.pool.allocate({2 * kMiB}).ok());
+  EXPECT_EQ(calls, 1);
+}
+
+TEST(PoolEngine, AForkDropsIdlePagesAndLaterThoseThatItShared) {
+  Rig rig;
+  const Block shared = rig.allocate(8 * kMiB);
+  rig.pool.deallocate(rig.allocate(16 * kMiB));
+  rig.pool.before_fork();
+  EXPECT_EQ(rig.backend.committed.size(), 8 * kMiB);
+  rig.pool.after_fork();
+
+  rig.pool.deallocate(rig.allocate(4 * kMiB));
+  rig.pool.deallocate(shared);
+  EXPECT_EQ(rig.backend.committed.size(), 4 * kMiB);
+}
+
+TEST(PoolEngine, ThreadsKeepTheirContentsAndTheFiguresBalance) {
+  HostBackend backend;
+  PoolEngine pool(backend, {.budget = 48 * kMiB});
+  const auto work = [&](unsigned char mark) {
+    std::mt19937 random(mark);
+    std::array<Block, 8> blocks;
+    for (int step = 0; step < 3000; ++step) {
+      Block& block = blocks.at(random() % blocks.size());
+      if (block.size() != 0) {
+        const auto* bytes = static_cast<const unsigned char*>(block.data());
+        ASSERT_EQ(bytes[0] + bytes[block.size() - 1], 2 * mark);
+        ASSERT_EQ(pool.deallocate(std::exchange(block, {})), FreeOutcome::freed);
+      } else if (auto fresh = pool.allocate({1 + random() % (kKiB << random() % 14)})) {
+        block = *fresh;
+        static_cast<unsigned char*>(block.data())[0] = mark;
+        static_cast<unsigned char*>(block.data())[block.size() - 1] = mark;
+      }
+      if (step % 500 == 0) {
+        pool.trim();
+      }
+    }
+    for (const Block& block : blocks) {
+      pool.deallocate(block);
+    }
+  };
+  {
+    const std::array threads = {std::jthread(work, 1), std::jthread(work, 2), std::jthread(work, 3),
+                                std::jthread(work, 4)};
+  }
+  EXPECT_THAT(pool.check_invariants(), Succeeds());
+  EXPECT_EQ(pool.statistics().live_bytes, 0U);
+  EXPECT_GT(pool.statistics().allocations, 5000U);
+}
+
+}  // namespace
+}  // namespace ullage::detail

@@ -1,0 +1,42 @@
+#include "runtime/idle_watcher.hpp"
+
+#include <gtest/gtest.h>
+
+#include "support/scratch_folder.hpp"
+
+namespace ullage::detail {
+namespace {
+
+/// What a pool with 64 MiB idle still holds after one look, on a machine of 1000 MiB.
+Bytes resident_after_a_look(Bytes available_mib) {
+  testing::ScratchFolder root;
+  root.write("proc/meminfo", "MemTotal: 1024000 kB\nMemAvailable: " +
+                                 std::to_string(available_mib * kKiB) + " kB\n");
+  // Each pool is too small to start the process's own watcher.
+  std::vector<std::shared_ptr<DevicePool>> owners;
+  std::vector<DevicePool*> pools;
+  for (int pool = 0; pool < 8; ++pool) {
+    pools.push_back(owners.emplace_back(DevicePool::create({}).value()).get());
+    pools.back()->engine().deallocate(pools.back()->allocate({8 * kMiB}, {}).value());
+  }
+  EXPECT_TRUE(IdleWatcher(HostLedger(root.path())).look(pools).has_value());
+
+  Bytes resident = 0;
+  for (DevicePool* pool : pools) {
+    resident += pool->engine().statistics().resident_bytes;
+  }
+  return resident;
+}
+
+TEST(IdleWatcher, GivesPagesBackAsTheMachineRunsShort) {
+  EXPECT_EQ(resident_after_a_look(500), 64 * kMiB);
+  EXPECT_EQ(resident_after_a_look(80), 44 * kMiB);
+  EXPECT_EQ(resident_after_a_look(10), 0U);
+}
+
+TEST(IdleWatcher, StopsWhenThereIsNothingToWatch) {
+  EXPECT_FALSE(IdleWatcher().look({}).has_value());
+}
+
+}  // namespace
+}  // namespace ullage::detail
