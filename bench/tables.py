@@ -14,6 +14,10 @@ def print_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
     print(flush=True)
 
 
+def print_figure(name: str, figure: float) -> None:
+    print(f"- {name}: {figure:.3f}", flush=True)
+
+
 def print_target(name: str, figure: float, limit: float) -> None:
     verdict = "met" if figure <= limit else "MISSED"
     print(f"- {name}: {figure:.3f} (at most {limit}: {verdict})", flush=True)

@@ -23,13 +23,17 @@ ullage_layer(ledger
   cgroup.cpp host_memory.cpp outside_growth.cpp process_tree.cpp)
 ullage_layer(placement block_index.cpp claim.cpp placement.cpp placement_check.cpp site.cpp)
 ullage_layer(pool
-  address_supply.cpp idle_pages.cpp page_supply.cpp pool_engine.cpp pool_inspection.cpp)
+  address_supply.cpp idle_pages.cpp live_peak.cpp page_supply.cpp
+  pool_engine.cpp pool_inspection.cpp)
 ullage_layer(trace reader.cpp recorder.cpp writer.cpp)
 ullage_layer(advise pool_errors.cpp)
 ullage_layer(runtime
   background_thread.cpp c_api.cpp c_support.cpp device_pool.cpp host_pools.cpp idle_watcher.cpp
   library_copies.cpp memory_resource.cpp pool.cpp
   run/counters.cpp run/run_reporter.cpp run/settings.cpp)
+
+# The hot path is inlined here. Pairing its fields into vectors makes loads wait on recent stores.
+target_compile_options(ullage_runtime PRIVATE -fno-tree-slp-vectorize)
 
 # The one library, which owns all process state. Its thread and fork handlers outlive any dlclose.
 add_library(ullage SHARED $<TARGET_OBJECTS:ullage_runtime>)

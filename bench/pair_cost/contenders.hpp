@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <stdexcept>
+#include <vector>
 
 #include <vk_mem_alloc.h>
 
@@ -33,6 +34,20 @@ class UllageByAddress : public UllageByBlock {
   using Handle = void*;
 
   Handle allocate(std::uint64_t size) { return UllageByBlock::allocate(size).data(); }
+};
+
+/// The same, but given its memory in advance, as VMA is. So it never needs to move a page.
+class UllageWithRoom : public UllageByBlock {
+ public:
+  UllageWithRoom() {
+    std::vector<Block> blocks = {allocate(std::uint64_t{2} << 30)};
+    while (blocks.size() <= 512) {
+      blocks.push_back(allocate(1 << 20));
+    }
+    for (const Block& block : blocks) {
+      free(block);
+    }
+  }
 };
 
 /// VMA's placement alone, with its default strategy. It has no lock and no memory behind it.

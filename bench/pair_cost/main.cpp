@@ -47,6 +47,7 @@ void add_scenario(const std::string& name, Script steps) {
   const auto script = std::make_shared<const Script>(std::move(steps));
   add_contender<UllageByBlock>(name + "/ullage", script);
   add_contender<UllageByAddress>(name + "/ullage_by_address", script);
+  add_contender<UllageWithRoom>(name + "/ullage_with_room", script);
   add_contender<VmaVirtual>(name + "/vma", script);
 }
 
@@ -54,6 +55,7 @@ void add_scenarios(const std::vector<std::string>& traces) {
   for (const std::string& trace : traces) {
     add_scenario("replay of " + std::filesystem::path(trace).stem().string(), replay_of({trace}));
   }
+  add_scenario("all replays", replay_of(traces));
   for (const std::size_t live : {1'000U, 100'000U}) {
     const std::string among = " among " + std::to_string(live) + " live";
     add_scenario("replays" + among, among_live_blocks(replay_of(traces), live));

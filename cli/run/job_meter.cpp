@@ -13,7 +13,7 @@ using detail::Bytes;
 using detail::CounterFile;
 using detail::excess_over;
 
-constexpr std::chrono::milliseconds kShortestPause{50};
+constexpr std::chrono::milliseconds kShortestPause{100};
 
 /// A large tree is slow to measure, so sampling is held to a hundredth of one core.
 constexpr int kPausePerWork = 100;

@@ -35,9 +35,9 @@ struct Arena {
 
   Bytes live_bytes = 0;
 
-  /// How far `live_bytes` may rise unnoticed. The allowances add up to the pool's live peak, which
-  /// keeps that peak exact with no counter shared between arenas.
+  /// How far `live_bytes` may rise on the hot path. See live_peak.hpp.
   Bytes live_allowance = 0;
+  Bytes highest_allowance = 0;
 
   /// Blocks up to this serial share their pages with another process, since a fork.
   std::uint64_t last_shared_serial = 0;

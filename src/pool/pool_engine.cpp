@@ -1,10 +1,10 @@
 #include "pool/pool_engine.hpp"
 
-#include <algorithm>
 #include <new>
 #include <utility>
 
 #include "pool/idle_pages.hpp"
+#include "pool/live_peak.hpp"
 
 namespace ullage::detail {
 
@@ -81,7 +81,7 @@ Result<Block, Refusal> PoolEngine::allocate_slowly(Request request, Stream strea
     }
     report_resident();
     block = admit(arena_index, **span, stream);
-    share_out_allowances();
+    cover_live_bytes(*arenas_[arena_index], arenas_);
     grown_to = pages_.resident() > resident_before ? pages_.resident() : 0;
   }
   if (grown_to != 0 && options_.grew) {
@@ -133,16 +133,6 @@ void PoolEngine::release_shared_pages(Arena& arena, Range range) noexcept {
   }
 }
 
-void PoolEngine::share_out_allowances() noexcept {
-  const Bytes live = live_bytes();
-  live_peak_ = std::max(live_peak_, live);
-  const Bytes headroom = live_peak_ - live;
-  for (const auto& arena : arenas_) {
-    arena->live_allowance = arena->live_bytes + headroom / arenas_.size();
-  }
-  arenas_.back()->live_allowance += headroom % arenas_.size();
-}
-
 Bytes PoolEngine::release_idle(Bytes wanted, Bytes page) noexcept {
   const Bytes resident_before = pages_.resident();
   try {
@@ -160,29 +150,21 @@ void PoolEngine::report_resident() noexcept {
   }
 }
 
-Bytes PoolEngine::live_bytes() const noexcept {
-  Bytes live = 0;
-  for (const auto& arena : arenas_) {
-    live += arena->live_bytes;
-  }
-  return live;
-}
-
 Statistics PoolEngine::gather_statistics() const noexcept {
   Statistics figures;
   if (pages_.budget() != kUnlimited) {
     figures.budget_bytes = pages_.budget();
   }
-  figures.live_bytes = live_bytes();
-  figures.live_peak_bytes = live_peak_;
+  figures.live_peak_bytes = live_peak(arenas_);
   figures.resident_bytes = pages_.resident();
   figures.resident_peak_bytes = pages_.resident_peak();
   figures.idle_bytes = idle_page_bytes(arenas_, capabilities().small_page);
-  figures.stranded_bytes = figures.resident_bytes - figures.live_bytes - figures.idle_bytes;
   for (const auto& arena : arenas_) {
+    figures.live_bytes += arena->live_bytes;
     figures.live_blocks += arena->placement.live_blocks();
     figures.allocations += arena->placement.placed_blocks();
   }
+  figures.stranded_bytes = figures.resident_bytes - figures.live_bytes - figures.idle_bytes;
   figures.refusals = refusals_;
   figures.driver_calls = pages_.driver_calls();
   return figures;

@@ -98,10 +98,8 @@ class PoolEngine {
   FreeOutcome diagnose_bad_free(Address address) noexcept;
 
   // These require the whole pool to be locked.
-  void share_out_allowances() noexcept;
   void report_resident() noexcept;
   Bytes release_idle(Bytes wanted, Bytes page) noexcept;
-  [[nodiscard]] Bytes live_bytes() const noexcept;
   [[nodiscard]] Statistics gather_statistics() const noexcept;
 
   void lock() noexcept;
@@ -113,7 +111,6 @@ class PoolEngine {
   /// Guards everything below.
   alignas(64) std::mutex mutex_;
   PageSupply pages_;
-  Bytes live_peak_ = 0;
   Bytes reported_resident_ = 0;
   std::uint64_t refusals_ = 0;
 };

@@ -49,7 +49,6 @@ Status check_rules(std::initializer_list<Rule> rules) {
 Status PoolEngine::check_invariants() {
   const WholePoolLock guard(*this);
   Totals pool;
-  Bytes allowances = 0;
   for (const auto& arena : arenas_) {
     if (Status status = arena->placement.check_invariants(); !status) {
       return status;
@@ -65,14 +64,12 @@ Status PoolEngine::check_invariants() {
     }
     pool.resident += totals.resident;
     pool.reserved += totals.reserved;
-    allowances += arena->live_allowance;
   }
   return check_rules({
       {pool.resident == pages_.resident(), "the resident bytes do not match the pages"},
       {pool.reserved == pages_.reserved(), "the reserved bytes do not match the ranges"},
       {pages_.resident() <= pages_.resident_peak(), "the resident peak is too low"},
       {pages_.resident_peak() <= pages_.budget(), "the budget was passed"},
-      {allowances == live_peak_, "the allowances do not add up to the live peak"},
   });
 }
 

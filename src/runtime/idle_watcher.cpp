@@ -8,15 +8,21 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// A process fills new memory at a few GiB a second, so each millisecond of delay costs a few MiB.
-constexpr std::chrono::microseconds kPauseWhileChanging = 2ms;
-constexpr std::chrono::microseconds kPauseWhileSteady = 8ms;
 constexpr auto kSteadyAfter = 250ms;
 
 constexpr auto kLedgerPeriod = 250ms;
 
 /// The machine or container is short when less than this fraction of it is available.
 constexpr Bytes kTotalPerSpareByte = 10;
+
+/// A process fills new memory at about 4 MiB a millisecond, so this lets it outgrow its peak by
+/// about 3% unnoticed. Looking more often would take time from the job's own threads.
+std::chrono::microseconds pause_for(const os::ProcessMemory& process) noexcept {
+  constexpr Bytes kResidentPerMicrosecond = 128 * kKiB;
+  const Bytes resident = process.resident_anonymous + process.resident_shared;
+  const std::chrono::microseconds pause(resident / kResidentPerMicrosecond);
+  return std::clamp<std::chrono::microseconds>(pause, 4ms, 50ms);
+}
 
 }  // namespace
 
@@ -46,7 +52,7 @@ std::optional<std::chrono::microseconds> IdleWatcher::look(
       pool->engine().shed(kUnlimited);
     }
   }
-  return now - last_change_ < kSteadyAfter ? kPauseWhileChanging : kPauseWhileSteady;
+  return pause_for(last_reading_.process);
 }
 
 IdleWatcher::Reading IdleWatcher::take_reading(std::span<DevicePool* const> pools) {
