@@ -36,9 +36,7 @@ class Tools:
     def ullage(self, *options: str) -> Allocator:
         return Allocator("ullage", [str(self.build / "bin" / "ullage"), "run", *options, "--"])
 
-    def start(
-        self, allocator: Allocator, script: Path, *arguments: str
-    ) -> "subprocess.Popen[str]":
+    def start(self, allocator: Allocator, script: Path, *arguments: str) -> "subprocess.Popen[str]":
         return subprocess.Popen(
             [*allocator.prefix, str(self.python), str(script), *arguments],
             env={**os.environ, **allocator.environment},

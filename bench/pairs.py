@@ -53,16 +53,15 @@ def run(tools: Tools, scripts: Sequence[Path]) -> None:
     ]
     print_table(["Pair, ns", *CONTENDERS.values()], rows)
 
-    def against_vma(contender: str, scenario_prefix: str) -> float:
-        chosen = (cost for scenario, cost in costs.items() if scenario.startswith(scenario_prefix))
-        return max(cost[contender] / cost["vma"] for cost in chosen)
+    def worst_replay(contender: str) -> float:
+        replays = (cost for scenario, cost in costs.items() if scenario.startswith("replay of"))
+        return max(cost[contender] / cost["vma"] for cost in replays)
 
     def growth(scenario: str, before: int, after: int) -> float:
         return costs[scenario.format(after)]["ullage"] / costs[scenario.format(before)]["ullage"]
 
-    print_target("all replays / VMA", against_vma("ullage", "all replays"), 1)
-    print_target("worst replay / VMA, given room", against_vma("ullage_with_room", "replay of"), 1)
-    print_figure("worst replay / VMA, page moves included", against_vma("ullage", "replay of"))
+    print_target("worst replay / VMA, given room", worst_replay("ullage_with_room"), 1)
+    print_target("worst replay / VMA, page moves included", worst_replay("ullage"), 1)
     print_target("1 GiB block / 2 MiB", growth("one block of {} MiB", 2, 1024), 2)
     among = "among 100,000 live blocks / 1,000"
     print_target(f"replays {among}", growth("replays among {} live", 1000, 100_000), 2)

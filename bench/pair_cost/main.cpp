@@ -55,7 +55,6 @@ void add_scenarios(const std::vector<std::string>& traces) {
   for (const std::string& trace : traces) {
     add_scenario("replay of " + std::filesystem::path(trace).stem().string(), replay_of({trace}));
   }
-  add_scenario("all replays", replay_of(traces));
   for (const std::size_t live : {1'000U, 100'000U}) {
     const std::string among = " among " + std::to_string(live) + " live";
     add_scenario("replays" + among, among_live_blocks(replay_of(traces), live));

@@ -13,7 +13,7 @@ inline constexpr detail::Bytes kBusyBudget = 24 * detail::kMiB;
 template <typename Allocate, typename Free, typename Trim>
 void play_busy_history(Allocate allocate, Free free, Trim trim) {
   using detail::kKiB;
-  std::mt19937 random(7);  // NOLINT(cert-msc32-c,cert-msc51-cpp)
+  std::mt19937 random(7);
   for (int step = 1; step <= 90; ++step) {
     if (step % 40 == 0) {
       trim();

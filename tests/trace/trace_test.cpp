@@ -143,7 +143,7 @@ TEST_F(TraceTest, ABadFileIsNamedForWhatItIs) {
 TEST_F(TraceTest, RandomDamageGivesRecordsOrAFormatError) {
   const Bytes size = write(one_of_each()).back();
   const std::string bytes = read_text(path).value().substr(0, size);
-  std::mt19937 random(3);  // NOLINT(cert-msc32-c,cert-msc51-cpp)
+  std::mt19937 random(3);
   for (int attempt = 0; attempt < 1000; ++attempt) {
     std::string damaged = bytes;
     damaged[random() % size] = static_cast<char>(random());

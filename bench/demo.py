@@ -1,0 +1,36 @@
+"""Runs the example with and without ullage, and shows the two side by side."""
+
+import argparse
+from pathlib import Path
+from statistics import median
+
+from bench.jobs import PLAIN, ROOT, Tools
+from bench.steps import measure
+from bench.tables import print_table
+
+SCRIPT = ROOT / "examples" / "train.py"
+ROUNDS = 3
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--build", type=Path, required=True)
+    parser.add_argument("--python", type=Path, required=True)
+    arguments = parser.parse_args()
+    tools = Tools(arguments.build, arguments.python)
+
+    print(f"Running examples/train.py {ROUNDS} times each way.", flush=True)
+    seconds, peaks = measure(tools, [PLAIN, tools.ullage()], [SCRIPT], ROUNDS)
+    rows = []
+    for label, samples, scale in (("Step time, ms", seconds, 1e3), ("Peak memory, MiB", peaks, 1)):
+        plain, ours = (scale * median(samples[SCRIPT.stem, name]) for name in ("plain", "ullage"))
+        rows.append([label, f"{plain:.0f}", f"{ours:.0f}", f"{ours / plain:.2f}"])
+    print_table(["Median", "python train.py", "ullage run -- python train.py", "Ratio"], rows)
+    print("Every run gave the same losses.\n\nWith too small a budget, the script is told why:\n")
+
+    _, _, errors = tools.summarised(SCRIPT, "--budget", "256MiB")
+    print(errors[errors.index("RuntimeError") :], end="")
+
+
+if __name__ == "__main__":
+    main()

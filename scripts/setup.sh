@@ -1,0 +1,116 @@
+# shellcheck shell=bash disable=SC2034
+# Installs what ./dev needs. Each need_* function is quick when there is nothing to do.
+
+cache=${XDG_CACHE_HOME:-$HOME/.cache}/ullage-dev
+tools=$cache/tools
+peers=$cache/peers
+
+say() {
+  echo "dev: $*" >&2
+}
+
+fail() {
+  say "$@"
+  exit 1
+}
+
+# Runs a command, and shows its output only if it fails.
+quietly() {
+  local output
+  if ! output=$("$@" 2>&1); then
+    echo "$output" >&2
+    fail "this failed: $*"
+  fi
+}
+
+need_packages() {
+  if ! command -v dpkg-query >/dev/null; then
+    say "assuming that this system has its own equivalents of Debian's $*"
+    return
+  fi
+  local package missing=() as_root=()
+  for package in "$@"; do
+    if [[ $(dpkg-query -W -f='${db:Status-Status}\n' "$package" 2>/dev/null) != installed* ]]; then
+      missing+=("$package")
+    fi
+  done
+  if ((${#missing[@]} == 0)); then
+    return
+  fi
+  if ((EUID != 0)); then
+    command -v sudo >/dev/null || fail "ask an administrator to install ${missing[*]}"
+    as_root=(sudo)
+  fi
+  say "installing ${missing[*]}"
+  quietly "${as_root[@]}" apt-get update
+  quietly "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+    apt-get install --yes --no-install-recommends "${missing[@]}"
+}
+
+# need_environment FOLDER RECIPE COMMAND... runs COMMAND to fill FOLDER, unless that last succeeded
+# with the same RECIPE. So an install that was interrupted, or has changed, is done again.
+need_environment() {
+  local folder=$1 recipe=$2
+  shift 2
+  if [[ $(cat "$folder/.recipe" 2>/dev/null) != "$recipe" ]]; then
+    say "installing into $folder"
+    rm -rf "$folder"
+    mkdir -p "$cache"
+    "$@"
+    echo "$recipe" >"$folder/.recipe"
+  fi
+}
+
+# need_conda_environment FOLDER PACKAGE...
+need_conda_environment() {
+  need_environment "$1" "${*:2}" \
+    quietly micromamba create --yes --prefix "$1" --override-channels -c conda-forge "${@:2}"
+}
+
+# make_venv FOLDER PIP-ARGUMENT...
+make_venv() {
+  python3 -c 'import ensurepip' 2>/dev/null || need_packages python3-venv
+  quietly python3 -m venv "$1"
+  quietly "$1/bin/python" -m pip install "${@:2}"
+}
+
+need_build_tools() {
+  need_packages g++ cmake ninja-build libfmt-dev nlohmann-json3-dev
+}
+
+need_test_tools() {
+  need_build_tools
+  need_packages git pkg-config libgtest-dev libgmock-dev librapidcheck-dev
+  need_environment "$tools" "$(cat requirements-dev.txt)" \
+    make_venv "$tools" -r requirements-dev.txt
+}
+
+# Sets clang_format and clang_tidy. Their verdicts change between versions, so it is pinned.
+need_lint_tools() {
+  need_test_tools
+  need_packages clang-format-14 clang-tidy-14 shellcheck
+  clang_format="clang-format-14"
+  clang_tidy="clang-tidy-14"
+}
+
+# Sets torch_python to a Python that has PyTorch and NumPy.
+need_torch() {
+  if [[ -n ${ULLAGE_TORCH_PYTHON:-} ]]; then
+    torch_python=$ULLAGE_TORCH_PYTHON
+  elif python3 -c 'import numpy, torch' 2>/dev/null; then
+    torch_python=$(python3 -c 'import sys; print(sys.executable)')
+  elif command -v micromamba >/dev/null; then
+    need_conda_environment "$cache/torch" python=3.12 pytorch-cpu numpy
+    torch_python=$cache/torch/bin/python
+  else
+    say "using pip's PyTorch, which is several GiB; with micromamba it would be a small CPU build"
+    need_environment "$cache/torch" "pip torch numpy" make_venv "$cache/torch" torch numpy
+    torch_python=$cache/torch/bin/python
+  fi
+}
+
+need_peers() {
+  command -v micromamba >/dev/null || fail "the benchmarks need micromamba, to install their peers"
+  need_packages libbenchmark-dev libvulkan-dev
+  need_conda_environment "$peers" vulkan-memory-allocator jemalloc gperftools mimalloc
+}

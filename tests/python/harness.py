@@ -1,0 +1,84 @@
+"""Runs the command as a user would."""
+
+import json
+import os
+import subprocess
+import textwrap
+from dataclasses import dataclass
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+MIB = 2**20
+TIMEOUT = 300
+
+
+@dataclass
+class Outcome:
+    status: int
+    stdout: str
+    stderr: str
+    summary: dict | None
+
+    @property
+    def pool(self):
+        """The figures of the first process."""
+        return self.summary["devices"][0]
+
+    @property
+    def result(self):
+        return json.loads(self.stdout.splitlines()[-1])
+
+
+@dataclass
+class Runner:
+    program: Path
+    python: Path
+    folder: Path
+
+    def start(self, command, environment=None, **options):
+        return subprocess.Popen(
+            [str(word) for word in command],
+            cwd=self.folder,
+            env={**os.environ, **(environment or {})},
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            text=True,
+            errors="surrogateescape",
+            **options,
+        )
+
+    def finish(self, process, stdin=""):
+        try:
+            stdout, stderr = process.communicate(stdin, timeout=TIMEOUT)
+        finally:
+            process.kill()
+        path = self.folder / "summary.json"
+        summary = json.loads(path.read_text()) if path.exists() else None
+        path.unlink(missing_ok=True)
+        return Outcome(process.returncode, stdout, stderr, summary)
+
+    def call(self, *arguments, stdin="", **options):
+        return self.finish(self.start([self.program, *arguments], **options), stdin)
+
+    def under_ullage(self, command, *options):
+        return [self.program, "run", "--summary", "summary.json", *options, "--", *command]
+
+    def run(self, command, *options, stdin="", **process_options):
+        return self.finish(
+            self.start(self.under_ullage(command, *options), **process_options), stdin
+        )
+
+    def plain(self, command, **options):
+        return self.finish(self.start(command, **options))
+
+    def script(self, source):
+        """The command for a script, run by the Python that has PyTorch."""
+        path = self.folder / "script.py"
+        path.write_text(textwrap.dedent(source))
+        return [self.python, path]
+
+
+def succeeded(outcome):
+    assert outcome.status == 0, outcome.stderr
+    return outcome

@@ -1,0 +1,153 @@
+"""Arguments, bad input, and what passes through. None of this needs PyTorch."""
+
+import json
+import re
+import shutil
+import sys
+
+import pytest
+
+from harness import MIB, succeeded
+
+MARK = ["touch", "started"]
+
+
+def assert_refused(ullage, outcome, words):
+    assert outcome.status == 2
+    assert words in outcome.stderr
+    assert outcome.stdout == ""
+    assert not (ullage.folder / "started").exists()
+
+
+@pytest.mark.parametrize(
+    ("budget", "words"),
+    [
+        ("0", "zero"),
+        ("-1", "negative"),
+        ("lots", "'lots' is not a size"),
+        ("1e99", "exponent"),
+        ("99999999999999999999", "too large"),
+        ("150%", "more than 100%"),
+        ("", "needs a SIZE"),
+        ("cuda:0=8GiB", "no device 'cuda:0'"),
+        ("\x1b[2J", r"'\x1b[2J'"),
+    ],
+)
+def test_a_bad_budget_is_named_before_the_job_starts(ullage, budget, words):
+    outcome = ullage.call("run", "--budget", budget, "--", *MARK)
+    assert_refused(ullage, outcome, words)
+    assert "--budget" in outcome.stderr
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        ([], "usage"),
+        (["walk"], "no command 'walk'"),
+        (["run"], "command to run is missing"),
+        (["run", "--budget", "1GiB", "--"], "command to run is missing"),
+        (["run", "--budget", "--", *MARK], "needs a SIZE"),
+        (["run", "--budget", "2", "GiB", "--", *MARK], "as in 2GiB"),
+        (["run", "--bud", "1GiB", "--", *MARK], "no option '--bud'"),
+        (["run", "--no-huge-pages=1", "--", *MARK], "takes no value"),
+        (["run", "--summary", "no/such/s.json", "--", *MARK], "No such file or directory"),
+        (["run", "--record", "no/such/t.trace", "--", *MARK], "No such file or directory"),
+        (["run", "--summary", ".", "--", *MARK], "Is a directory"),
+        (["run", "--record", "/dev/null", "--", *MARK], "not a regular file"),
+        (["run", "--record", "out", "--summary", "./out", "--", *MARK], "the same file"),
+    ],
+)
+def test_bad_usage_is_named_before_the_job_starts(ullage, arguments, words):
+    assert_refused(ullage, ullage.call(*arguments), words)
+    assert list(ullage.folder.iterdir()) == []
+
+
+@pytest.mark.parametrize(
+    ("budget", "shown"), [("2GiB", "2.00 GiB"), ("2 gb", "2.00 GiB"), ("host=512m", "512.0 MiB")]
+)
+def test_the_budget_is_announced(ullage, budget, shown):
+    outcome = succeeded(ullage.call("run", f"--budget={budget}", "true"))
+    assert f"the budget is {shown} of host memory" in outcome.stderr
+
+
+def test_a_command_that_cannot_run_costs_no_earlier_results(ullage):
+    for name in ("old.json", "old.trace", "train.py"):
+        (ullage.folder / name).write_text("precious")
+    options = ["--summary", "old.json", "--record", "old.trace"]
+
+    missing = ullage.call("run", *options, "--", "no-such-program")
+    assert missing.status == 127
+    assert "'no-such-program': command not found" in missing.stderr
+    script = ullage.call("run", *options, "--", "./train.py")
+    assert script.status == 126
+    assert "put `python` before it" in script.stderr
+    assert {path.read_text() for path in ullage.folder.iterdir()} == {"precious"}
+
+
+def test_help_and_version_go_to_standard_output(ullage):
+    assert "--budget SIZE" in succeeded(ullage.call("run", "--help")).stdout
+    assert re.fullmatch(r"ullage \d+\.\d+\.\d+\n", succeeded(ullage.call("--version")).stdout)
+
+
+def test_arguments_input_output_and_status_pass_through(ullage):
+    words = ["a b", "", "--budget", "$(x)", "--", "\udcff"]
+    script = 'printf "[%s]" "$@"; cat; echo oops >&2; exit 42'
+    outcome = ullage.run(["sh", "-c", script, "sh", *words], stdin="input")
+
+    assert outcome.stdout == "".join(f"[{word}]" for word in words) + "input"
+    assert outcome.stderr.startswith("oops\nullage: ")
+    assert outcome.status == outcome.summary["exit_code"] == 42
+    assert outcome.summary["schema"] == "ullage-run-summary-v1"
+
+
+def test_the_job_gets_no_extra_descriptors(ullage):
+    command = ["ls", "/proc/self/fd"]
+    assert ullage.run(command, "--record", "t.trace").stdout == ullage.plain(command).stdout
+
+
+def test_it_says_when_it_managed_nothing(ullage):
+    outcome = succeeded(ullage.run(["true"]))
+    assert "managed nothing" in outcome.stderr
+    assert outcome.summary["devices"] == []
+
+
+def test_a_program_without_pytorch_loads_only_the_hook(ullage):
+    maps = succeeded(ullage.run(["cat", "/proc/self/maps"])).stdout
+    assert "libullage_pytorch_cpu" in maps
+    assert "libullage.so" not in maps
+    assert "libstdc++" not in maps
+
+
+def test_the_users_own_preload_stays_first(ullage):
+    outcome = ullage.run(["printenv", "LD_PRELOAD"], environment={"LD_PRELOAD": "libm.so.6"})
+    assert outcome.stdout.startswith("libm.so.6:")
+
+
+def test_it_works_from_a_folder_with_a_space_in_its_name(ullage, build):
+    for part in ("bin", "lib"):
+        shutil.copytree(build / part, ullage.folder / "my tools" / part, symlinks=True)
+    ullage.program = ullage.folder / "my tools" / "bin" / "ullage"
+    assert "libullage_pytorch_cpu" in ullage.run(["cat", "/proc/self/maps"]).stdout
+
+
+def test_its_private_folder_is_private_and_removed(ullage):
+    script = 'stat -c %a "$TMPDIR"/*'
+    (ullage.folder / "tmp").mkdir()
+    outcome = ullage.run(["sh", "-c", script], environment={"TMPDIR": str(ullage.folder / "tmp")})
+    assert outcome.stdout == "700\n"
+    assert list((ullage.folder / "tmp").iterdir()) == []
+
+
+def test_the_summary_can_follow_the_jobs_own_output_in_a_file(ullage):
+    command = '"$0" run --summary /dev/stdout -- echo hello >out.txt'
+    succeeded(ullage.plain(["sh", "-c", command, ullage.program]))
+    first, rest = (ullage.folder / "out.txt").read_text().split("\n", 1)
+    assert first == "hello"
+    assert json.loads(rest)["exit_code"] == 0
+
+
+def test_memory_outside_the_pool_covers_the_children(ullage):
+    hold = "import time; data = b'x' * 100 * 2**20; time.sleep(2)"
+    script = '"$0" -c "$1" & "$0" -c "$1"; wait'
+    summary = succeeded(ullage.run(["sh", "-c", script, sys.executable, hold])).summary
+    assert 200 * MIB < summary["outside_pool_peak_bytes"] < 260 * MIB

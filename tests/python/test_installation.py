@@ -1,0 +1,119 @@
+"""ullage as it is installed, away from the checkout."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from harness import MIB, ROOT, Runner, succeeded
+
+
+def call(*command, **options):
+    process = subprocess.run([str(word) for word in command], capture_output=True, **options)
+    assert process.returncode == 0, (process.stdout + process.stderr).decode()
+    return process.stdout.decode()
+
+
+@pytest.fixture(scope="module")
+def repository(tmp_path_factory):
+    """A git repository of the working tree as it stands."""
+    folder = tmp_path_factory.mktemp("repository")
+    names = call("git", "ls-files", "-z", "--cached", "--others", "--exclude-standard", cwd=ROOT)
+    for name in filter(None, names.split("\0")):
+        if (ROOT / name).exists():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(ROOT / name, folder / name)
+    identity = ["-c", "user.name=test", "-c", "user.email=test@example.invalid"]
+    for step in (["init"], ["add", "."], [*identity, "commit", "--no-gpg-sign", "-m", "test"]):
+        call("git", *step, cwd=folder)
+    return folder
+
+
+@pytest.fixture(scope="module", params=["wheel", "git URL"])
+def environment(request, repository, tmp_path_factory):
+    """The `bin` folder of a new virtual environment with ullage in it, and no PyTorch."""
+    folder = tmp_path_factory.mktemp("installed")
+    call(sys.executable, "-m", "venv", folder)
+    pip = [folder / "bin" / "python", "-m", "pip"]
+    parallel = {**os.environ, "CMAKE_BUILD_PARALLEL_LEVEL": str(os.cpu_count())}
+    if request.param == "wheel":
+        call(*pip, "wheel", "--wheel-dir", folder, repository, env=parallel)
+        call(*pip, "install", *folder.glob("ullage-*.whl"))
+    else:
+        call(*pip, "install", f"git+{repository.as_uri()}", env=parallel)
+    return folder / "bin"
+
+
+@pytest.fixture
+def installed(environment, torch_python, tmp_path):
+    return Runner(environment / "ullage", torch_python, tmp_path)
+
+
+@pytest.fixture(scope="module")
+def prefix(build, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("prefix")
+    call("cmake", "--install", build, "--prefix", folder)
+    return folder
+
+
+def assert_runs_pytorch(runner):
+    command = runner.script("import torch; torch.ones(2**20); torch.ones(2**26)")
+    outcome = runner.run(command, "--budget", "64MiB")
+    assert "can't allocate memory" in outcome.stderr
+    assert 4 * MIB <= outcome.pool["live_peak_bytes"] < 5 * MIB
+
+
+def test_the_installed_command_runs_another_pythons_pytorch(installed):
+    assert_runs_pytorch(installed)
+
+
+def test_the_python_launcher_leaves_no_mark_on_the_job(installed):
+    command = ["sh", "-c", "grep SigIgn /proc/self/status; echo ${LC_CTYPE-unset}"]
+    no_locale = ["env", "-u", "LANG", "-u", "LC_ALL", "-u", "LC_CTYPE"]
+    ours = succeeded(installed.plain([*no_locale, *installed.under_ullage(command)]))
+    assert ours.stdout == installed.plain([*no_locale, *command]).stdout
+
+
+def test_the_package_finds_its_library(environment, installed):
+    source = """
+import ctypes, importlib.metadata, ullage
+version = ctypes.CDLL(ullage.library_path()).ullage_version
+version.restype = ctypes.c_char_p
+assert version().decode() == importlib.metadata.version("ullage")
+print("ullage", version().decode())
+"""
+    assert call(environment / "python", "-c", source) == installed.call("--version").stdout
+
+
+def test_the_command_from_cmake_install_runs_pytorch(prefix, torch_python, tmp_path):
+    assert_runs_pytorch(Runner(prefix / "bin" / "ullage", torch_python, tmp_path))
+
+
+def test_a_separate_cmake_project_links_the_library(prefix, tmp_path):
+    source = shutil.copytree(ROOT / "examples" / "cpp", tmp_path / "source")
+    call("cmake", "-S", source, "-B", tmp_path, "-G", "Ninja", f"-DCMAKE_PREFIX_PATH={prefix}")
+    call("cmake", "--build", tmp_path)
+    assert call(tmp_path / "containers").startswith("4000000 bytes are live\nout of memory on host")
+
+
+def test_a_c_program_links_the_library_through_pkg_config(prefix, tmp_path):
+    (config,) = prefix.rglob("ullage.pc")
+    flags = call("pkg-config", "--cflags", "--libs", config).split()
+    strict = ["-std=c99", "-pedantic", "-Wall", "-Wextra", "-Werror"]
+    call("cc", *strict, ROOT / "examples" / "c" / "budget.c", *flags, "-o", tmp_path / "budget")
+    output = call(tmp_path / "budget", env={"LD_LIBRARY_PATH": str(config.parent.parent)})
+    assert "with a budget of 64.0 MiB, while 40.0 MiB is live" in output
+
+
+def test_the_library_exports_its_header_with_versions_and_nothing_else(prefix):
+    (library,) = prefix.rglob("libullage.so")
+    listing = call("nm", "--dynamic", "--demangle", "--defined-only", library).splitlines()
+    symbols = [line.split(" ", 2)[2] for line in listing if line.split()[1] != "A"]
+    assert all("@@ULLAGE_" in symbol for symbol in symbols)
+
+    header = (prefix / "include" / "ullage" / "ullage.h").read_text()
+    declared = set(re.findall(r"^ULLAGE_API .*?(\w+)\(", header, re.MULTILINE))
+    assert {symbol.split("@")[0] for symbol in symbols if "ullage::" not in symbol} == declared

@@ -1,0 +1,70 @@
+"""Whole training and inference scripts."""
+
+import os
+from pathlib import Path
+
+import pytest
+
+from harness import MIB, ROOT, succeeded
+
+REFERENCE = sorted(Path(os.environ.get("ULLAGE_WORKLOADS", "absent")).glob("*.py"))
+ABSENT = pytest.mark.skip(reason="the reference workloads are not here; see ULLAGE_WORKLOADS")
+SCRIPTS = [
+    ROOT / "examples" / "train.py",
+    *(REFERENCE or [pytest.param(Path("ref"), marks=ABSENT)]),
+]
+
+
+@pytest.mark.parametrize("script", SCRIPTS, ids=lambda path: path.stem)
+def test_a_script_gives_the_same_loss_and_fits_just_above_its_live_peak(ullage, script):
+    command = [ullage.python, script]
+    checksum = succeeded(ullage.plain(command)).result["loss_checksum"]
+
+    free = succeeded(ullage.run(command))
+    assert free.result["loss_checksum"] == checksum
+    assert free.summary["advice"] == []
+
+    live_peak = free.pool["live_peak_bytes"]
+    budget = int(1.03 * live_peak) + 16 * MIB
+    tight = succeeded(ullage.run(command, "--budget", budget))
+    assert tight.result["loss_checksum"] == checksum
+    assert live_peak <= tight.pool["resident_peak_bytes"] <= budget
+
+    short = ullage.run(command, "--budget", int(0.8 * live_peak))
+    assert short.status == 1
+    assert "RuntimeError: DefaultCPUAllocator: can't allocate memory" in short.stderr
+    assert short.pool["resident_peak_bytes"] <= 0.8 * live_peak
+
+
+def test_a_sparse_cache_gets_the_option_that_cures_it(ullage):
+    mode = Path("/sys/kernel/mm/transparent_hugepage/enabled")
+    if not mode.exists() or "[never]" in mode.read_text():
+        pytest.skip("this system has no huge pages")
+    command = [ullage.python, ROOT / "bench" / "cases" / "sparse_cache.py"]
+    assert "--no-huge-pages would save" in succeeded(ullage.run(command)).stderr
+
+    cured = succeeded(ullage.run(command, "--no-huge-pages"))
+    assert cured.summary["advice"] == []
+    assert cured.result["peak_rss_mib"] <= 1.05 * ullage.plain(command).result["peak_rss_mib"]
+
+
+def test_freed_tensors_make_way_for_numpy(ullage):
+    # How soon they do is a matter of timing, so the benchmark measures the peak.
+    command = ullage.script("""
+        import time, numpy, torch
+
+        def resident_mib():
+            with open("/proc/self/statm") as file:
+                return int(file.read().split()[1]) * 4096 / 2**20
+
+        tensor = torch.ones(300 * 2**20, dtype=torch.uint8)
+        time.sleep(0.2)
+        before = resident_mib()
+        del tensor
+        array = numpy.ones(300 * 2**20, dtype=numpy.uint8)
+        deadline = time.monotonic() + 20
+        while resident_mib() > before + 20 and time.monotonic() < deadline:
+            time.sleep(0.01)
+        print(resident_mib() - before)
+    """)
+    assert succeeded(ullage.run(command)).result <= 20

@@ -1,0 +1,47 @@
+"""A second reader, written from docs/trace-format.md alone, to keep that page honest."""
+
+import io
+from types import SimpleNamespace
+
+HEADER = b"\x89ULLAGE-TRACE\r\n\x1a\n\x01"
+CONTEXT = "time device stream tag site "
+KINDS = {
+    1: ("process", "pid parent_pid start $version"),
+    2: ("device", "id $name budget inherited_live"),
+    6: ("allocate", CONTEXT + "address size"),
+    7: ("free", CONTEXT + "address size"),
+    8: ("resident", CONTEXT + "size"),
+    9: ("refuse", CONTEXT + "size $cause"),
+}
+
+
+def number(stream):
+    value = shift = 0
+    while byte := stream.read(1):
+        value |= (byte[0] & 0x7F) << shift
+        shift += 7
+        if byte[0] < 0x80:
+            break
+    return value
+
+
+def read_trace(path):
+    stream = io.BytesIO(path.read_bytes())
+    assert stream.read(len(HEADER)) == HEADER
+    records = []
+    address = 0
+    while kind := number(stream):
+        payload = io.BytesIO(stream.read(number(stream)))
+        if kind not in KINDS:
+            continue
+        name, fields = KINDS[kind]
+        record = {"kind": name}
+        for field in fields.split():
+            value = number(payload)
+            if field.startswith("$"):
+                value = payload.read(value).decode()
+            elif field == "address":
+                address = value = (address + ((value >> 1) ^ -(value & 1))) % 2**64
+            record[field.lstrip("$")] = value
+        records.append(SimpleNamespace(**record))
+    return records
