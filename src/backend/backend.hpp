@@ -38,6 +38,10 @@ class Backend {
   /// How much more address space the whole process may take, or `kUnlimited`.
   [[nodiscard]] virtual Bytes address_room() const = 0;
 
+  /// How much more the whole process may commit before a limit of its own refuses everyone in it,
+  /// or `kUnlimited`.
+  [[nodiscard]] virtual Bytes commit_room() const { return kUnlimited; }
+
   /// Takes addresses with no pages behind them. The size and the result are whole large pages.
   virtual Result<Address> reserve(Bytes size) = 0;
 

@@ -4,6 +4,7 @@
 #include <sys/file.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <array>
@@ -61,7 +62,12 @@ FileWindow::~FileWindow() {
 }
 
 Result<File> File::open(const std::string& path, Mode mode) {
-  const int descriptor = ::open(path.c_str(), flags_for(mode) | O_CLOEXEC | O_NOCTTY, 0666);
+  int descriptor = ::open(path.c_str(), flags_for(mode) | O_CLOEXEC | O_NOCTTY, 0666);
+  if (descriptor >= 0 && descriptor <= STDERR_FILENO) {
+    // The program has closed a standard stream, and may yet write to it.
+    const File standard(descriptor, "");
+    descriptor = ::fcntl(descriptor, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+  }
   if (descriptor < 0) {
     const int error_number = errno;
     return File(-1, path).failure(mode == Mode::read ? "read" : "write", error_number);
@@ -70,19 +76,22 @@ Result<File> File::open(const std::string& path, Mode mode) {
 }
 
 File::File(int descriptor, std::string path) noexcept
-    : descriptor_(descriptor), path_(std::move(path)) {}
+    : descriptor_(descriptor), identity_(current_identity()), path_(std::move(path)) {}
 
 File::File(File&& other) noexcept
-    : descriptor_(std::exchange(other.descriptor_, -1)), path_(std::move(other.path_)) {}
+    : descriptor_(std::exchange(other.descriptor_, -1)),
+      identity_(std::move(other.identity_)),
+      path_(std::move(other.path_)) {}
 
 File& File::operator=(File&& other) noexcept {
   std::swap(descriptor_, other.descriptor_);
+  std::swap(identity_, other.identity_);
   std::swap(path_, other.path_);
   return *this;
 }
 
 File::~File() {
-  if (descriptor_ >= 0) {
+  if (descriptor_ >= 0 && current_identity() == identity_) {
     ::close(descriptor_);
   }
 }
@@ -134,6 +143,9 @@ bool File::try_lock() const noexcept {
 }
 
 Result<FileWindow> File::map(Bytes offset, Bytes size) {
+  if (current_identity() != identity_) {
+    return failure("grow", EBADF);
+  }
   if (is_past_file_size_limit(offset + size)) {
     return failure("grow", EFBIG);
   }
@@ -151,6 +163,14 @@ Result<FileWindow> File::map(Bytes offset, Bytes size) {
     return failure("map", errno);
   }
   return FileWindow({static_cast<std::byte*>(start), size});
+}
+
+File::Identity File::current_identity() const noexcept {
+  struct stat status {};
+  if (descriptor_ < 0 || ::fstat(descriptor_, &status) != 0) {
+    return std::nullopt;
+  }
+  return std::pair(status.st_dev, status.st_ino);
 }
 
 Error File::failure(std::string_view verb, int error_number) const {

@@ -5,6 +5,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <utility>
 
 #include "core/bytes.hpp"
 #include "ullage/result.hpp"
@@ -32,6 +33,9 @@ class FileWindow {
 };
 
 /// An open file, which programs started by this process do not inherit.
+///
+/// We are a guest in the user's process, which may close our descriptor and reuse its number. So a
+/// file is checked to be the same one before it is grown or closed.
 class File {
  public:
   enum class Mode {
@@ -66,11 +70,17 @@ class File {
   Result<FileWindow> map(Bytes offset, Bytes size);
 
  private:
+  /// The device and inode.
+  using Identity = std::optional<std::pair<std::uint64_t, std::uint64_t>>;
+
   File(int descriptor, std::string path) noexcept;
+
+  [[nodiscard]] Identity current_identity() const noexcept;
 
   [[nodiscard]] Error failure(std::string_view verb, int error_number) const;
 
   int descriptor_ = -1;
+  Identity identity_;
   std::string path_;
 };
 

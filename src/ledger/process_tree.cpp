@@ -30,16 +30,11 @@ void append_children(int parent, std::vector<int>& pids) {
   }
 }
 
-Bytes resident_size(int pid) {
-  const os::ProcessMemory memory = os::ProcessMemoryGauge(pid).read().value_or(os::ProcessMemory{});
-  return memory.resident_anonymous + memory.resident_shared;
-}
-
 /// Each page divided by the number of processes that map it. It takes milliseconds to find.
 Bytes proportional_size(int pid) {
   const std::string rollup = read_text(folder_of(pid) + "/smaps_rollup").value_or("");
   const std::optional<Bytes> kib = number_after(rollup, "Pss:");
-  return kib ? *kib * kKiB : resident_size(pid);
+  return kib ? *kib * kKiB : os::memory_of(pid).resident();
 }
 
 }  // namespace
@@ -55,7 +50,7 @@ std::vector<int> process_tree(int root) {
 Bytes memory_held_by(std::span<const int> pids) {
   Bytes total = 0;
   for (const int pid : pids) {
-    total += pids.size() == 1 ? resident_size(pid) : proportional_size(pid);
+    total += pids.size() == 1 ? os::memory_of(pid).resident() : proportional_size(pid);
   }
   return total;
 }

@@ -39,7 +39,16 @@ struct Arena {
   Bytes live_allowance = 0;
   Bytes highest_allowance = 0;
 
-  /// Blocks up to this serial share their pages with another process, since a fork.
+  /// Whether a block's pages go back as soon as it is freed.
+  [[nodiscard]] bool gives_back(const Span& block) const noexcept {
+    return is_crowding || block.serial <= last_shared_serial;
+  }
+
+  /// Idle pages could make a `malloc` fail, sooner than anyone could notice and give them back.
+  bool is_crowding = false;
+
+  /// Blocks up to this serial share their pages with another process, since a fork. Writing to a
+  /// shared huge page copies it in small pieces, which costs far more than a new one.
   std::uint64_t last_shared_serial = 0;
 
   Placement placement;

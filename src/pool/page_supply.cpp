@@ -70,6 +70,7 @@ void PageSupply::release_idle_at(Arena& arena, Range range) {
     }
   }
   decommit(std::move(claims));
+  addresses_.relieve();
 }
 
 void PageSupply::release_all() noexcept {
@@ -84,6 +85,10 @@ void PageSupply::release_all() noexcept {
   } catch (const std::bad_alloc&) {
     return;
   }
+}
+
+bool PageSupply::crowds_the_process() const {
+  return std::min(backend_.address_room(), backend_.commit_room()) < resident_;
 }
 
 std::uint64_t PageSupply::driver_calls() const noexcept {

@@ -30,6 +30,9 @@ class PageSupply {
   /// Gives back all that the arenas hold, live blocks included.
   void release_all() noexcept;
 
+  /// Whether a hard limit has left the rest of the process less room than the pool holds.
+  [[nodiscard]] bool crowds_the_process() const;
+
   [[nodiscard]] const Capabilities& capabilities() const noexcept { return capabilities_; }
   [[nodiscard]] Bytes budget() const noexcept { return budget_; }
   [[nodiscard]] Bytes reserved() const noexcept { return addresses_.reserved(); }

@@ -98,6 +98,7 @@ Result<const Span*, Shortage> PoolEngine::place(Arena& arena, Request request) n
     if (std::optional<Shortage> shortage = pages_.provide(arena, request)) {
       return std::move(*shortage);
     }
+    arenas_[kLargeArena]->is_crowding = pages_.crowds_the_process();
     return arena.placement.place(request);
   } catch (const std::bad_alloc&) {
     return Shortage{.kind = Shortage::Kind::records};
@@ -123,13 +124,12 @@ void PoolEngine::count_refusal(Refusal& refusal, Stream stream) noexcept {
   }
 }
 
-void PoolEngine::release_shared_pages(Arena& arena, Range range) noexcept {
-  // Writing to a shared huge page copies it in small pieces, which costs far more than a new one.
+void PoolEngine::give_back(Arena& arena, Range range) noexcept {
   const WholePoolLock guard(*this);
   try {
     pages_.release_idle_at(arena, range);
   } catch (const std::bad_alloc&) {
-    // The pages stay idle, which is only slower.
+    // The pages stay idle.
   }
 }
 

@@ -94,7 +94,7 @@ class PoolEngine {
   Result<const Span*, Shortage> place(Arena& arena, Request request) noexcept;
   bool reclaim(const Refusal& refusal);
   void count_refusal(Refusal& refusal, Stream stream) noexcept;
-  void release_shared_pages(Arena& arena, Range range) noexcept;
+  void give_back(Arena& arena, Range range) noexcept;
   FreeOutcome diagnose_bad_free(Address address) noexcept;
 
   // These require the whole pool to be locked.
@@ -180,7 +180,7 @@ inline bool PoolEngine::free_in(Arena& arena, Address address, std::uint64_t ser
     return false;
   }
   const Range range = Range::sized(address, block->requested());
-  const bool is_shared = block->serial <= arena.last_shared_serial;
+  const bool gives_back = arena.gives_back(*block);
   arena.placement.free(block);
   arena.live_bytes -= range.size();
   if (options_.sink != nullptr) {
@@ -188,8 +188,8 @@ inline bool PoolEngine::free_in(Arena& arena, Address address, std::uint64_t ser
   }
   guard.unlock();
 
-  if (is_shared) [[unlikely]] {
-    release_shared_pages(arena, range);
+  if (gives_back) [[unlikely]] {
+    give_back(arena, range);
   }
   return true;
 }

@@ -19,8 +19,7 @@ constexpr Bytes kTotalPerSpareByte = 10;
 /// about 3% unnoticed. Looking more often would take time from the job's own threads.
 std::chrono::microseconds pause_for(const os::ProcessMemory& process) noexcept {
   constexpr Bytes kResidentPerMicrosecond = 128 * kKiB;
-  const Bytes resident = process.resident_anonymous + process.resident_shared;
-  const std::chrono::microseconds pause(resident / kResidentPerMicrosecond);
+  const std::chrono::microseconds pause(process.resident() / kResidentPerMicrosecond);
   return std::clamp<std::chrono::microseconds>(pause, 4ms, 50ms);
 }
 

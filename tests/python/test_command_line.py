@@ -151,3 +151,22 @@ def test_memory_outside_the_pool_covers_the_children(ullage):
     script = '"$0" -c "$1" & "$0" -c "$1"; wait'
     summary = succeeded(ullage.run(["sh", "-c", script, sys.executable, hold])).summary
     assert 200 * MIB < summary["outside_pool_peak_bytes"] < 260 * MIB
+
+
+def test_a_containers_limit_sets_percentages_and_is_in_the_summary(ullage):
+    # In a mount namespace of its own, the job sees a stand-in for each cgroup file system.
+    script = """
+        for mount in $(awk '/ - cgroup2? / {print $5}' /proc/self/mountinfo); do
+            mount -t tmpfs none "$mount"
+            echo 2147483648 | tee "$mount/memory.max" >"$mount/memory.limit_in_bytes"
+        done
+        exec "$@"
+    """
+    contained = ["unshare", "--mount", "--map-root-user", "sh", "-ec", script, "sh"]
+    if ullage.plain([*contained, "test", "-e", "/proc/self/cgroup"]).status != 0:
+        pytest.skip("this system does not allow a private mount namespace")
+
+    outcome = ullage.plain([*contained, *ullage.under_ullage(["true"], "--budget", "50%")])
+    assert "the budget is 1.00 GiB" in outcome.stderr
+    assert "0% of the container's 2.00 GiB" in outcome.stderr
+    assert outcome.summary["container_limit_bytes"] == 2048 * MIB

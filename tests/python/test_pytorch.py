@@ -14,9 +14,10 @@ USUAL_WORDS = "DefaultCPUAllocator: can't allocate memory: you tried to allocate
 def assert_same_as_plain(ullage, source, **options):
     command = ullage.script(source)
     ours = succeeded(ullage.run(command, **options))
-    assert ours.stdout == succeeded(ullage.plain(command, **options)).stdout != ""
+    plain = succeeded(ullage.plain(command, **options))
+    assert ours.stdout == plain.stdout != ""
     assert ours.pool["allocations"] > 0
-    assert "Warning" not in ours.stderr
+    assert ours.stderr.count("Warning") == plain.stderr.count("Warning")
     return ours
 
 

@@ -103,6 +103,19 @@ TEST(Limits, UnderUlimitDIdlePagesAreNeverInTheWay) {
   }));
 }
 
+TEST(Limits, UnderATightUlimitFreedMemoryIsMallocsAtOnce) {
+  SKIP_IF_SANITIZED();
+  for (const auto resource : {RLIMIT_DATA, RLIMIT_AS}) {
+    EXPECT_TRUE(passes_in_child([&] {
+      const auto memory = process_memory();
+      set_limit(resource, (resource == RLIMIT_AS ? memory.addresses : memory.writable) + 60 * kMiB);
+      const Pool pool = Pool::create().value();
+      ASSERT_THAT(pool.deallocate(filled(pool, 50 * kMiB)), Succeeds());
+      EXPECT_EQ(std::vector<char>(50 * kMiB, 'x').back(), 'x');
+    }));
+  }
+}
+
 TEST(IdlePages, GoBackWhenTheRestOfTheProcessGrows) {
   const Pool pool = Pool::create().value();
   const Block kept = filled(pool, 16 * kMiB, 'k');

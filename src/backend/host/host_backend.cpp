@@ -26,11 +26,12 @@ HostBackend::HostBackend(const HostOptions& options)
 
 Bytes HostBackend::address_room() const {
   const std::optional<Bytes> limit = os::address_limit();
-  if (!limit) {
-    return kUnlimited;
-  }
-  const os::ProcessMemory used = os::ProcessMemoryGauge().read().value_or(os::ProcessMemory{});
-  return excess_over(*limit, used.addresses);
+  return limit ? excess_over(*limit, os::memory_of().addresses) : kUnlimited;
+}
+
+Bytes HostBackend::commit_room() const {
+  const std::optional<Bytes> limit = os::data_limit();
+  return limit ? excess_over(*limit, os::memory_of().writable) : kUnlimited;
 }
 
 Result<Address> HostBackend::reserve(Bytes size) {

@@ -22,6 +22,7 @@ class HostBackend final : public Backend {
 
   [[nodiscard]] Capabilities capabilities() const noexcept override { return capabilities_; }
   [[nodiscard]] Bytes address_room() const override;
+  [[nodiscard]] Bytes commit_room() const override;
 
   Result<Address> reserve(Bytes size) override;
   Status release(Range range) override;

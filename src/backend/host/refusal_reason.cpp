@@ -14,10 +14,6 @@ namespace {
 
 using Reason = std::optional<std::string>;
 
-os::ProcessMemory memory_in_use() {
-  return os::ProcessMemoryGauge().read().value_or(os::ProcessMemory{});
-}
-
 Reason past_ulimit(const char* name, std::optional<Bytes> limit, Bytes used, Bytes size) {
   if (!limit || size <= excess_over(*limit, used)) {
     return std::nullopt;
@@ -46,12 +42,12 @@ Error refusal(Reason ulimit_reason, const char* otherwise, int error_number) {
 }  // namespace
 
 Error explain_refused_addresses(Bytes size, int error_number) {
-  return refusal(past_ulimit("ulimit -v", os::address_limit(), memory_in_use().addresses, size),
+  return refusal(past_ulimit("ulimit -v", os::address_limit(), os::memory_of().addresses, size),
                  "the process has no free range that large", error_number);
 }
 
 Error explain_refused_pages(Bytes size, int error_number) {
-  return refusal(past_ulimit("ulimit -d", os::data_limit(), memory_in_use().writable, size),
+  return refusal(past_ulimit("ulimit -d", os::data_limit(), os::memory_of().writable, size),
                  "it is more than the machine can promise", error_number);
 }
 

@@ -52,10 +52,12 @@ struct ProcessMemory {
   Bytes resident_anonymous = 0;  ///< In memory, and private.
   Bytes resident_shared = 0;     ///< In memory, and from a file or shared.
 
+  [[nodiscard]] Bytes resident() const noexcept { return resident_anonymous + resident_shared; }
+
   friend bool operator==(const ProcessMemory&, const ProcessMemory&) = default;
 };
 
-/// Reads a process's memory figures in about a microsecond, with no allocation.
+/// Reads a process's memory figures quickly, and with no allocation.
 class ProcessMemoryGauge {
  public:
   /// Measures the calling process, unless another is named.
@@ -66,5 +68,10 @@ class ProcessMemoryGauge {
  private:
   std::optional<File> file_;
 };
+
+/// One reading, or all zeros if there is none to be had.
+inline ProcessMemory memory_of(std::optional<int> pid = std::nullopt) {
+  return ProcessMemoryGauge(pid).read().value_or(ProcessMemory{});
+}
 
 }  // namespace ullage::detail::os
