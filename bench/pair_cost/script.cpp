@@ -17,7 +17,7 @@ class SmallSizes {
   std::size_t below(std::size_t limit) { return random_() % limit; }
 
  private:
-  std::mt19937_64 random_{1};  // NOLINT(cert-msc32-c,cert-msc51-cpp)
+  std::mt19937_64 random_{1};
 };
 
 void append_replay(const std::string& path, Script& script) {

@@ -116,7 +116,7 @@ Status check_command(const RunRequest& request) {
   }
   const std::string& program = request.command.front();
   const bool is_unit = program.size() > 1 &&
-                       program.find_first_of("0123456789. ") == program.npos &&
+                       program.find_first_of("0123456789. ") == std::string::npos &&
                        detail::parse_size("1" + program).ok();
   if (request.settings.host_budget && is_unit) {
     return usage_error(

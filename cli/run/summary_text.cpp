@@ -131,9 +131,8 @@ Lines to_lines(const RunSummary& summary) {
     lines.push_back(std::move(advice));
   }
   if (const std::optional<int> signal = summary.end.signal) {
-    // NOLINTNEXTLINE(concurrency-mt-unsafe): the command has one thread.
-    lines.push_back(
-        fmt::format("the job was ended by signal {} ({})", *signal, ::strsignal(*signal)));
+    const char* name = ::strsignal(*signal);  // NOLINT(concurrency-mt-unsafe): one thread.
+    lines.push_back(fmt::format("the job was ended by signal {} ({})", *signal, name));
   }
   return lines;
 }

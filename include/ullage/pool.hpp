@@ -54,7 +54,8 @@ class ULLAGE_API Pool {
   ///
   /// `alignment` is a power of two, or 0 for the device's own (64 bytes on the host).
   /// After an error the pool is still usable.
-  Result<Block> allocate(std::size_t bytes, Stream stream = {}, std::size_t alignment = 0) const;
+  [[nodiscard]] Result<Block> allocate(std::size_t bytes, Stream stream = {},
+                                       std::size_t alignment = 0) const;
 
   /// Frees a block whose last use was queued on `stream`. A bad free is reported and ignored.
   Status deallocate(const Block& block, Stream stream = {}) const noexcept;

@@ -9,10 +9,8 @@ namespace ullage::detail {
 namespace {
 
 // Made in advance, and never destroyed, for when the heap cannot hold a fuller message.
-// NOLINTBEGIN(cert-err58-cpp)
 const Error& terse_refusal = *new Error(ErrorCode::out_of_memory, "out of memory");
 const Error& terse_bad_free = *new Error(ErrorCode::invalid_free, "cannot free that address");
-// NOLINTEND(cert-err58-cpp)
 
 Error overflow(std::string_view what, Bytes size) {
   return {ErrorCode::invalid_argument,

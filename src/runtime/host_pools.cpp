@@ -13,7 +13,7 @@ namespace {
 
 /// Made as the library loads, because a fork in the middle of a first use would leave the child
 /// waiting for ever.
-[[maybe_unused]] const HostPools& made_early = HostPools::instance();  // NOLINT(cert-err58-cpp)
+[[maybe_unused]] const HostPools& made_early = HostPools::instance();
 
 }  // namespace
 

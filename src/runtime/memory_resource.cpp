@@ -11,6 +11,7 @@ namespace {
 
 class ExplainedBadAlloc final : public std::bad_alloc {
  public:
+  // NOLINTNEXTLINE(bugprone-throw-keyword-missing): it is kept for its message.
   explicit ExplainedBadAlloc(Error error) noexcept : error_(std::move(error)) {}
 
   [[nodiscard]] const char* what() const noexcept override { return error_.what(); }

@@ -36,7 +36,7 @@ class HostBackend final : public Backend {
  private:
   /// Moves what can be moved, and renews the rest. Returns 0 or an `errno`.
   int move_in_runs(Range from, Address to, Range& attempted) noexcept;
-  int make_usable(Range range) const noexcept;
+  [[nodiscard]] int make_usable(Range range) const noexcept;
   void take_samples(Range range) noexcept;
   void note_split_edges(Range range);
   void forget_splits(Range range) noexcept;
