@@ -29,7 +29,7 @@ ullage_layer(trace reader.cpp recorder.cpp writer.cpp)
 ullage_layer(advise pool_errors.cpp)
 ullage_layer(runtime
   background_thread.cpp c_api.cpp c_support.cpp device_pool.cpp host_pools.cpp idle_watcher.cpp
-  library_copies.cpp memory_resource.cpp pool.cpp
+  library_copies.cpp memory_resource.cpp pool.cpp run_observer.cpp
   run/counters.cpp run/run_reporter.cpp run/settings.cpp)
 
 # The hot path is inlined here. Pairing its fields into vectors makes loads wait on recent stores.

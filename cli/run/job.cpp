@@ -82,7 +82,13 @@ std::optional<JobEnd> Job::wait(std::chrono::nanoseconds patience) {
   if (::sigtimedwait(&signals, &signal, &timeout) > 0 && signal.si_signo != SIGCHLD) {
     pass_on(signal);
   }
-  return reap();
+  const std::optional<JobEnd> end = reap();
+  // A job may handle Ctrl-Z in its own way, so we stop only once it has.
+  if (!end && was_asked_to_stop_ && job_is_stopped_) {
+    was_asked_to_stop_ = false;
+    suffer(SIGTSTP);
+  }
+  return end;
 }
 
 Job::Inherited Job::take_over_signals() noexcept {
@@ -118,28 +124,37 @@ void Job::become(std::vector<std::string>& command, pid_t parent, int failure_pi
   ::_exit(kExitNotFound);
 }
 
-void Job::pass_on(const siginfo_t& signal) const noexcept {
+void Job::pass_on(const siginfo_t& signal) noexcept {
   // Our own, such as SIGPIPE from writing to a closed standard error.
   if (signal.si_pid == ::getpid()) {
     return;
   }
-  const bool has_reached_job = witness_.also_got(signal) && ::getpgid(pid_) == ::getpgrp();
-  if (!has_reached_job) {
-    ::kill(pid_, signal.si_signo);
+  if (signal.si_signo == SIGTSTP || signal.si_signo == SIGCONT) {
+    was_asked_to_stop_ = signal.si_signo == SIGTSTP;
   }
-  if (signal.si_signo == SIGTSTP) {
-    suffer(SIGTSTP);
+  if (witness_.also_got(signal) && ::getpgid(pid_) == ::getpgrp()) {
+    return;
+  }
+  // What the job sends to its parent is meant for ours. As a container's first process we have
+  // none.
+  const pid_t target = signal.si_pid == pid_ ? ::getppid() : pid_;
+  if (target > 0) {
+    ::kill(target, signal.si_signo);
   }
 }
 
-std::optional<JobEnd> Job::reap() const noexcept {
+std::optional<JobEnd> Job::reap() noexcept {
   int status = 0;
   rusage usage{};
   // Any child: as a container's first process, we inherit the orphans.
-  for (pid_t ended = 0; ended != pid_;) {
-    ended = ::wait4(-1, &status, WNOHANG, &usage);
-    if (ended <= 0) {
+  for (bool has_ended = false; !has_ended;) {
+    const pid_t changed = ::wait4(-1, &status, WNOHANG | WUNTRACED | WCONTINUED, &usage);
+    if (changed <= 0) {
       return std::nullopt;
+    }
+    if (changed == pid_) {
+      job_is_stopped_ = WIFSTOPPED(status);
+      has_ended = WIFEXITED(status) || WIFSIGNALED(status);
     }
   }
   JobEnd end;
@@ -149,6 +164,16 @@ std::optional<JobEnd> Job::reap() const noexcept {
   }
   end.exit_code = end.signal ? kExitSignalBase + *end.signal : WEXITSTATUS(status);
   return end;
+}
+
+void leave_pipes_to_the_job() noexcept {
+  const int nothing = ::open("/dev/null", O_RDWR | O_CLOEXEC);
+  for (const int standard : {STDIN_FILENO, STDOUT_FILENO}) {
+    // If we were started without it, the number is now one of our own, which close on exec.
+    if (::fcntl(standard, F_GETFD) == 0) {
+      ::dup2(nothing, standard);
+    }
+  }
 }
 
 void die_by(int signal) noexcept {

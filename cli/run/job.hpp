@@ -44,13 +44,18 @@ class Job {
   static Inherited take_over_signals() noexcept;
 
   [[noreturn]] void become(std::vector<std::string>& command, pid_t parent, int failure_pipe) const;
-  void pass_on(const siginfo_t& signal) const noexcept;
-  [[nodiscard]] std::optional<JobEnd> reap() const noexcept;
+  void pass_on(const siginfo_t& signal) noexcept;
+  [[nodiscard]] std::optional<JobEnd> reap() noexcept;
 
   Inherited inherited_;
   GroupWitness witness_;
   pid_t pid_ = -1;
+  bool was_asked_to_stop_ = false;
+  bool job_is_stopped_ = false;
 };
+
+/// Lets go of this process's standard input and output, so that a pipe closes when the job's does.
+void leave_pipes_to_the_job() noexcept;
 
 /// Ends this process by `signal`, so that its parent sees what the job's parent would have.
 void die_by(int signal) noexcept;

@@ -1,8 +1,8 @@
 #include "run/job_meter.hpp"
 
 #include <algorithm>
-#include <ctime>
 
+#include "backend/host/system_memory.hpp"
 #include "ledger/process_tree.hpp"
 #include "runtime/run/counters.hpp"
 
@@ -15,13 +15,16 @@ using detail::excess_over;
 
 constexpr std::chrono::milliseconds kShortestPause{100};
 
-/// A large tree is slow to measure, so sampling is held to a hundredth of one core.
+/// A large tree is slow to measure, so routine work is held to a hundredth of one core.
 constexpr int kPausePerWork = 100;
 
-std::chrono::nanoseconds processor_time() {
-  timespec time{};
-  ::clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
-  return std::chrono::seconds(time.tv_sec) + std::chrono::nanoseconds(time.tv_nsec);
+/// Does `work`, and returns how long a pause that earns.
+template <typename Work>
+std::chrono::nanoseconds pause_after(Work work) {
+  const std::chrono::nanoseconds before = detail::os::processor_time();
+  work();
+  const std::chrono::nanoseconds cost = detail::os::processor_time() - before;
+  return std::max<std::chrono::nanoseconds>(kShortestPause, cost * kPausePerWork);
 }
 
 }  // namespace
@@ -31,20 +34,29 @@ std::chrono::nanoseconds JobMeter::sample() {
   if (now < next_sample_) {
     return next_sample_ - now;
   }
-  const std::chrono::nanoseconds work_before = processor_time();
+  std::vector<int> pids;
+  Bytes resident_total = 0;
+  next_sample_ = now + pause_after([&] {
+                   pids = detail::process_tree(root_pid_);
+                   resident_total = detail::resident_total(pids);
+                 });
 
+  // A new peak cannot wait for the routine measurement, which may be many seconds away.
+  const bool is_new_peak = resident_total > highest_resident_total_ + highest_resident_total_ / 100;
+  if (is_new_peak || now >= next_measurement_) {
+    highest_resident_total_ = std::max(highest_resident_total_, resident_total);
+    next_measurement_ = now + pause_after([&] { measure(pids); });
+  }
+  return next_sample_ - now;
+}
+
+void JobMeter::measure(std::span<const int> pids) {
   // A pool may grow or shrink while we measure, and neither may be counted as outside it.
-  const std::vector<int> pids = detail::process_tree(root_pid_);
   const Bytes in_pools_before = held_in_pools(pids);
   const Bytes total = detail::memory_held_by(pids);
   const Bytes in_pools = std::max(in_pools_before, held_in_pools(pids));
   total_peak_ = std::max(total_peak_, total);
   outside_peak_ = std::max(outside_peak_, excess_over(total, in_pools));
-
-  const std::chrono::nanoseconds work = processor_time() - work_before;
-  const auto pause = std::max<std::chrono::nanoseconds>(kShortestPause, work * kPausePerWork);
-  next_sample_ = now + pause;
-  return pause;
 }
 
 Bytes JobMeter::held_in_pools(std::span<const int> pids) const {

@@ -21,11 +21,14 @@ class JobMeter {
   [[nodiscard]] detail::Bytes outside_peak() const noexcept { return outside_peak_; }
 
  private:
+  void measure(std::span<const int> pids);
   [[nodiscard]] detail::Bytes held_in_pools(std::span<const int> pids) const;
 
   int root_pid_;
   std::string counters_folder_;
   std::chrono::steady_clock::time_point next_sample_;
+  std::chrono::steady_clock::time_point next_measurement_;
+  detail::Bytes highest_resident_total_ = 0;
   detail::Bytes total_peak_ = 0;
   detail::Bytes outside_peak_ = 0;
 };

@@ -1,7 +1,10 @@
 #include "run/request.hpp"
 
+#include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
+#include <array>
 #include <cerrno>
 #include <filesystem>
 
@@ -40,6 +43,19 @@ bool is_special_file(const fs::path& path) {
   return fs::is_other(path, error);
 }
 
+bool is_standard_stream(const std::string& path) {
+  struct stat file {};
+  if (::stat(path.c_str(), &file) != 0) {
+    return false;
+  }
+  constexpr std::array kStandard = {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO};
+  return std::any_of(kStandard.begin(), kStandard.end(), [&](int descriptor) {
+    struct stat stream {};
+    return ::fstat(descriptor, &stream) == 0 && stream.st_dev == file.st_dev &&
+           stream.st_ino == file.st_ino;
+  });
+}
+
 /// Proves that `path` can be written, and leaves what is there as it was.
 Status check_writable(const std::string& path) {
   // Opening a pipe to try it would wait for a reader, and then end its input.
@@ -48,13 +64,13 @@ Status check_writable(const std::string& path) {
     return is_writable ? Status() : detail::system_error("cannot write " + quote(path), errno);
   }
   std::error_code error;
-  const bool existed = fs::exists(fs::symlink_status(path, error));
+  const bool existed = fs::exists(path, error);
   const Result<File> file = File::open(path, File::Mode::open_or_create);
   if (!file) {
     return file.error();
   }
   if (!existed) {
-    fs::remove(path, error);
+    fs::remove(fs::canonical(path, error), error);
   }
   if (!file->try_lock()) {
     return usage_error(quote(path) + " is being recorded by another process");
@@ -64,12 +80,17 @@ Status check_writable(const std::string& path) {
 
 Status read_summary_path(const std::string& path, RunRequest& request) {
   request.summary_path = path;
+  request.summary_is_in_job_output = is_standard_stream(path);
   return check_writable(path);
 }
 
 Status read_record_path(const std::string& path, RunRequest& request) {
   if (is_special_file(path)) {
     return usage_error(quote(path) + " is not a regular file, which a trace needs");
+  }
+  if (is_standard_stream(path)) {
+    return usage_error(quote(path) +
+                       " is the job's own input or output; give the trace its own file");
   }
   // The job may change its directory.
   request.settings.record_path = fs::absolute(path);

@@ -14,6 +14,7 @@ struct RunRequest {
   std::vector<std::string> command;
   detail::RunSettings settings;
   std::optional<std::string> summary_path;
+  bool summary_is_in_job_output = false;  ///< As with /dev/stdout.
   bool wants_help = false;
 };
 

@@ -1,7 +1,9 @@
 #include <cerrno>
+#include <filesystem>
 
 #include <fmt/format.h>
 
+#include "backend/host/system_memory.hpp"
 #include "commands.hpp"
 #include "core/log.hpp"
 #include "core/size_text.hpp"
@@ -33,7 +35,17 @@ void announce_budget(detail::Bytes budget, const std::optional<HostMemory>& host
     line += fmt::format(", which is more than the {}'s {}",
                         host->container_limit ? "container" : "machine", format_size(host->total));
   }
+  if (budget < detail::os::page_size()) {
+    line += ", which is less than one page; is its unit missing?";
+  }
   say(line);
+}
+
+using FileTime = std::filesystem::file_time_type;
+
+FileTime last_written(const std::optional<std::string>& path) {
+  std::error_code absent;
+  return std::filesystem::last_write_time(path.value_or(""), absent);
 }
 
 /// Leaves a valid trace at the path that the user gave, even if nothing was recorded.
@@ -44,7 +56,7 @@ Status write_empty_trace(const std::string& path) {
   return detail::trace::cut_padding(path, detail::trace::kHeaderSize);
 }
 
-void finish_traces(const RunSummary& summary) {
+void finish_traces(const RunSummary& summary, FileTime trace_time_at_start) {
   bool has_trace = false;
   for (const PoolSummary& pool : summary.pools) {
     if (pool.trace_path) {
@@ -52,21 +64,21 @@ void finish_traces(const RunSummary& summary) {
       report(detail::trace::cut_padding(*pool.trace_path, pool.trace_size));
     }
   }
-  if (summary.request.settings.record_path && !has_trace) {
-    report(write_empty_trace(*summary.request.settings.record_path));
+  // A stale trace must not pass for this run's, but one that another run has just made is kept.
+  const std::optional<std::string>& path = summary.request.settings.record_path;
+  if (path && !has_trace && last_written(path) == trace_time_at_start) {
+    report(write_empty_trace(*path));
   }
 }
 
 Status write_summary(const std::string& path, const RunSummary& summary) {
-  // /dev/stdout may be a file that holds the job's own output.
-  const bool is_stream = path.starts_with("/dev/std") || path.starts_with("/dev/fd/");
   using Mode = detail::File::Mode;
-  Result<detail::File> file = detail::File::open(path, is_stream ? Mode::append : Mode::replace);
+  Result<detail::File> file = detail::File::open(
+      path, summary.request.summary_is_in_job_output ? Mode::append : Mode::replace);
   return file ? file->write(to_json(summary)) : file.error();
 }
 
-void conclude(const RunSummary& summary) {
-  finish_traces(summary);
+void tell(const RunSummary& summary) {
   for (const std::string& line : to_lines(summary)) {
     say(line);
   }
@@ -93,9 +105,14 @@ JobEnd supervise(RunRequest request, const std::optional<HostMemory>& host) {
   if (request.settings.host_budget) {
     announce_budget(*request.settings.host_budget, host);
   }
+  const FileTime trace_time = last_written(request.settings.record_path);
   if (const Status status = job.start(request.command); !status) {
     const bool is_missing = status.error().driver_code() == ENOENT;
     return failure(status.error(), is_missing ? kExitNotFound : kExitCannotExecute);
+  }
+
+  if (!request.summary_is_in_job_output) {
+    leave_pipes_to_the_job();
   }
 
   JobMeter meter(job.pid(), folder->path());
@@ -103,7 +120,10 @@ JobEnd supervise(RunRequest request, const std::optional<HostMemory>& host) {
   while (!end) {
     end = job.wait(meter.sample());
   }
-  conclude(summarise(request, *end, meter, host ? host->container_limit : std::nullopt));
+  const RunSummary summary =
+      summarise(request, *end, meter, host ? host->container_limit : std::nullopt);
+  finish_traces(summary, trace_time);
+  tell(summary);
   return *end;
 }
 

@@ -25,6 +25,7 @@ PoolSummary read_pool(const CounterFile& file, const detail::RunSettings& settin
   pool.live_peak = counters.live_peak;
   pool.resident_peak = counters.resident_peak;
   pool.barely_written = counters.barely_written;
+  pool.outside_peak = counters.outside_peak;
   pool.allocations = counters.allocations;
   pool.refusals = counters.refusals;
   pool.trace_size = counters.trace_size;
@@ -67,14 +68,17 @@ RunSummary summarise(const RunRequest& request, const JobEnd& end, const JobMete
                      .pools = read_pools(request.settings),
                      .container_limit = container_limit};
 
-  // The kernel's own peak catches what fell between two samples.
+  // Each source can only be too low. The kernel's own peak catches what fell between samples.
+  summary.outside_peak = meter.outside_peak();
   Bytes largest_pool = 0;
   for (const PoolSummary& pool : summary.pools) {
     largest_pool = std::max(largest_pool, pool.resident_peak);
+    summary.outside_peak = std::max(summary.outside_peak, pool.outside_peak);
   }
-  summary.total_peak = std::max(meter.total_peak(), end.largest_resident_peak);
   summary.outside_peak =
-      std::max(meter.outside_peak(), detail::excess_over(end.largest_resident_peak, largest_pool));
+      std::max(summary.outside_peak, detail::excess_over(end.largest_resident_peak, largest_pool));
+  summary.total_peak =
+      std::max({meter.total_peak(), end.largest_resident_peak, summary.outside_peak});
   return summary;
 }
 

@@ -20,6 +20,7 @@ struct PoolSummary {
   detail::Bytes live_peak = 0;
   detail::Bytes resident_peak = 0;
   detail::Bytes barely_written = 0;
+  detail::Bytes outside_peak = 0;
   std::uint64_t allocations = 0;
   std::uint64_t refusals = 0;
 

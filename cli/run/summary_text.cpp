@@ -69,7 +69,7 @@ void add_pool_lines(const RunSummary& summary, Lines& lines) {
 
 std::string outside_line(const RunSummary& summary) {
   std::string line =
-      fmt::format("outside the pool: {} at most; whole job: {} at its peak",
+      fmt::format("peak outside the pool {}; peak of the whole job {}",
                   format_size(summary.outside_peak), format_size(summary.total_peak));
   if (const std::optional<Bytes> limit = summary.container_limit) {
     line += fmt::format(", {}% of the container's {}",

@@ -30,8 +30,9 @@ class [[nodiscard]] Result {
   T value() && { return std::move(value()); }
 
   /// These require `ok()`.
-  T& operator*() { return std::get<0>(outcome_); }
-  const T& operator*() const { return std::get<0>(outcome_); }
+  T& operator*() & { return std::get<0>(outcome_); }
+  T operator*() && { return std::move(**this); }
+  const T& operator*() const& { return std::get<0>(outcome_); }
   T* operator->() { return &**this; }
   const T* operator->() const { return &**this; }
 

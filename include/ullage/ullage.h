@@ -106,7 +106,8 @@ ULLAGE_API ullage_status ullage_free_address(ullage_pool* pool, void* address,
 /* Gives every idle page back to the device. `out_bytes` may be NULL. */
 ULLAGE_API ullage_status ullage_pool_trim(ullage_pool* pool, uint64_t* out_bytes);
 
-/* Fills as much of `*statistics` as its `struct_size` covers. */
+/* Fills as much of `*statistics` as its `struct_size` covers. An older library zeroes the fields
+ * that it does not know, and lowers `struct_size` to where they begin. */
 ULLAGE_API ullage_status ullage_pool_statistics(ullage_pool* pool, ullage_statistics* statistics);
 
 /* Checks all of the pool's records against each other. Its cost grows with the block count. */

@@ -8,6 +8,7 @@
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "ullage/ullage.h"
 
@@ -31,6 +32,14 @@ typedef struct {
 
 static _Atomic(const Links*) current_links;
 
+static const char* library_path;
+
+/* Read at once, because a script may clear its environment before its first tensor. */
+__attribute__((constructor)) static void note_library_path(void) {
+  const char* path = getenv("ULLAGE_RUN_LIBRARY"); /* NOLINT(concurrency-mt-unsafe) */
+  library_path = path != NULL ? strdup(path) : NULL;
+}
+
 #define LINK(field, library, name) ((field) = (__typeof__(field))dlsym(library, name))
 
 static void link_pytorch(Links* links) {
@@ -48,8 +57,7 @@ static const char* link_ullage(Links* links) {
   /* A copy that the program has already loaded comes first, so that both share one pool. */
   void* library = dlopen(ULLAGE_SONAME, RTLD_NOW | RTLD_NOLOAD);
   if (library == NULL) {
-    const char* path = getenv("ULLAGE_RUN_LIBRARY"); /* NOLINT(concurrency-mt-unsafe) */
-    library = dlopen(path != NULL ? path : ULLAGE_SONAME, RTLD_NOW);
+    library = dlopen(library_path != NULL ? library_path : ULLAGE_SONAME, RTLD_NOW);
   }
   __typeof__(&ullage_pool_of_process) pool_of_process = NULL;
   if (library == NULL || !LINK(pool_of_process, library, "ullage_pool_of_process") ||

@@ -10,12 +10,16 @@
 namespace ullage::detail {
 namespace {
 
-std::string holdings(const Statistics& pool) {
+std::string holdings(const Statistics& pool, Bytes inherited_live) {
   std::string text = fmt::format("{} is live in {}", format_size(pool.live_bytes),
                                  count_of(pool.live_blocks, "block"));
   if (pool.stranded_bytes > 0) {
     text +=
         fmt::format(" and {} is stranded in partly used pages", format_size(pool.stranded_bytes));
+  }
+  if (inherited_live > 0) {
+    text += fmt::format(" (this process is a fork, and began with its parent's {})",
+                        format_size(inherited_live));
   }
   return text;
 }
@@ -24,8 +28,12 @@ std::string budget_cause_and_cure(const Refusal& refusal, BudgetSetBy budget_set
   const Bytes budget = refusal.statistics.budget_bytes.value_or(0);
   const Bytes needed = refusal.shortage.budget_needed;
   const char* setting = budget_set_by == BudgetSetBy::ullage_run ? "--budget" : "the pool's budget";
-  const std::string raise = fmt::format("raise {} to at least {}MiB (later requests may need more)",
-                                        setting, round_up(needed, kMiB) / kMiB);
+  // Rounded up, so that it can be typed in as it stands.
+  const bool is_vast = needed >= 64 * kGiB;
+  const Bytes unit = is_vast ? kGiB : kMiB;
+  const std::string raise =
+      fmt::format("raise {} to at least {}{} (later requests may need more)", setting,
+                  round_up(needed, unit) / unit, is_vast ? "GiB" : "MiB");
   if (refusal.requested > budget) {
     return fmt::format("The request alone is larger than the budget. Ask for less at once, or {}.",
                        raise);
@@ -40,7 +48,7 @@ std::string cause_and_cure(const Refusal& refusal, BudgetSetBy budget_set_by) {
   const std::optional<Error>& driver_error = refusal.shortage.driver_error;
   const std::string reason = driver_error ? fmt::format(": {}", driver_error->what()) : "";
   constexpr std::string_view kCure =
-      "Free what is no longer needed, use a smaller batch, or raise that limit.";
+      "Free what is no longer needed, use a smaller batch, or give the process more memory.";
   switch (refusal.shortage.kind) {
     case Shortage::Kind::budget:
       return budget_cause_and_cure(refusal, budget_set_by);
@@ -56,14 +64,15 @@ std::string cause_and_cure(const Refusal& refusal, BudgetSetBy budget_set_by) {
 
 }  // namespace
 
-Error describe_refusal(const Refusal& refusal, std::string_view device, BudgetSetBy budget_set_by) {
+Error describe_refusal(const Refusal& refusal, const PoolContext& pool) {
   const std::optional<Bytes> budget = refusal.statistics.budget_bytes;
   const std::optional<Error>& driver_error = refusal.shortage.driver_error;
   const std::string message =
-      fmt::format("out of memory on {}: asked for {} ({} bytes) with {}, while {}. {}", device,
+      fmt::format("out of memory on {}: asked for {} ({} bytes) with {}, while {}. {}", pool.device,
                   format_size(refusal.requested), refusal.requested,
                   budget ? "a budget of " + format_size(*budget) : "no budget",
-                  holdings(refusal.statistics), cause_and_cure(refusal, budget_set_by));
+                  holdings(refusal.statistics, pool.inherited_live),
+                  cause_and_cure(refusal, pool.budget_set_by));
   return {ErrorCode::out_of_memory, message, driver_error ? driver_error->driver_code() : 0};
 }
 

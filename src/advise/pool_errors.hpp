@@ -9,8 +9,14 @@ namespace ullage::detail {
 /// How the person who reads an error would change the pool's budget.
 enum class BudgetSetBy { pool_options, ullage_run };
 
+struct PoolContext {
+  std::string_view device;
+  BudgetSetBy budget_set_by = BudgetSetBy::pool_options;
+  Bytes inherited_live = 0;  ///< What was live when this process began as a fork.
+};
+
 /// States the request, who holds what, the cause and the cure.
-Error describe_refusal(const Refusal& refusal, std::string_view device, BudgetSetBy budget_set_by);
+Error describe_refusal(const Refusal& refusal, const PoolContext& pool);
 
 /// `outcome` is not `freed`.
 Error describe_bad_free(FreeOutcome outcome, Address address, std::string_view device);

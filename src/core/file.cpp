@@ -113,6 +113,9 @@ Result<std::size_t> File::read(std::span<char> buffer) {
 }
 
 std::size_t File::read_at(Bytes offset, std::span<char> buffer) const noexcept {
+  if (current_identity() != identity_) {
+    return 0;
+  }
   const ssize_t count =
       ::pread(descriptor_, buffer.data(), buffer.size(), static_cast<off_t>(offset));
   return count > 0 ? static_cast<std::size_t>(count) : 0;

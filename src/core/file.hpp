@@ -35,7 +35,7 @@ class FileWindow {
 /// An open file, which programs started by this process do not inherit.
 ///
 /// We are a guest in the user's process, which may close our descriptor and reuse its number. So a
-/// file is checked to be the same one before it is grown or closed.
+/// file is checked to be the same one before it is polled, grown or closed.
 class File {
  public:
   enum class Mode {

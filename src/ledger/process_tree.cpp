@@ -47,10 +47,21 @@ std::vector<int> process_tree(int root) {
   return pids;
 }
 
-Bytes memory_held_by(std::span<const int> pids) {
+Bytes resident_total(std::span<const int> pids) {
   Bytes total = 0;
   for (const int pid : pids) {
-    total += pids.size() == 1 ? os::memory_of(pid).resident() : proportional_size(pid);
+    total += os::memory_of(pid).resident();
+  }
+  return total;
+}
+
+Bytes memory_held_by(std::span<const int> pids) {
+  if (pids.size() == 1) {
+    return resident_total(pids);
+  }
+  Bytes total = 0;
+  for (const int pid : pids) {
+    total += proportional_size(pid);
   }
   return total;
 }

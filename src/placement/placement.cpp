@@ -18,9 +18,11 @@ const Span* Placement::place(Request request) {
   return nullptr;
 }
 
-void Placement::add_vacant(Range range) {
+Span& Placement::add_vacant(Range range) {
   spans_.reserve(1);
-  file_as(spans_.create(range), SpanState::vacant);
+  Span& span = spans_.create(range);
+  file_as(span, SpanState::vacant);
+  return span;
 }
 
 void Placement::reserve_records() {
@@ -30,6 +32,10 @@ void Placement::reserve_records() {
 
 std::optional<Site> Placement::find_site(Request request, Bytes page) const noexcept {
   return detail::find_site(vacant_, rounded(request), page);
+}
+
+Site Placement::site_in(Span& vacant, Request request, Bytes page) const {
+  return site_at(vacant, rounded(request), page).value();
 }
 
 std::vector<Piece> Placement::idle_pages(Bytes page) const {
@@ -52,7 +58,7 @@ Bytes Placement::idle_page_bytes(Bytes page) const noexcept {
 
 std::vector<Piece> Placement::vacant_pieces() const {
   std::vector<Piece> pieces;
-  for (Span* vacant = vacant_.first(); vacant != nullptr; vacant = vacant->next) {
+  for (Span* vacant = vacant_.first_near(0); vacant != nullptr; vacant = vacant_.after(*vacant)) {
     pieces.push_back({vacant, vacant->range()});
   }
   return pieces;
@@ -98,11 +104,7 @@ void Placement::make_vacant(Span& span) noexcept {
 
 Span& Placement::cut(Span& free, Range part) noexcept {
   const SpanState state = free.state;
-  if (state == SpanState::idle) {
-    idle_.remove(free);
-  } else {
-    vacant_.remove(free);
-  }
+  bins_for(state).remove(free);
   if (part.begin > free.address) {
     file_as(spans_.split_front(free, part.begin - free.address), state);
   }
@@ -116,11 +118,11 @@ Span& Placement::cut(Span& free, Range part) noexcept {
 
 void Placement::file_as(Span& span, SpanState state) noexcept {
   span.state = state;
-  if (state == SpanState::idle) {
-    idle_.insert(span);
-  } else {
-    vacant_.push(span);
-  }
+  bins_for(state).insert(span);
+}
+
+SizeBins& Placement::bins_for(SpanState state) noexcept {
+  return state == SpanState::idle ? idle_ : vacant_;
 }
 
 }  // namespace ullage::detail

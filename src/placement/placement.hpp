@@ -45,10 +45,13 @@ class Placement {
   void free(Span*& block) noexcept;
 
   /// Takes newly reserved addresses. Throws only if `reserve_records()` was not called just before.
-  void add_vacant(Range range);
+  Span& add_vacant(Range range);
   void reserve_records();
 
   [[nodiscard]] std::optional<Site> find_site(Request request, Bytes page) const noexcept;
+
+  /// The site in a vacant span that is known to be large enough.
+  [[nodiscard]] Site site_in(Span& vacant, Request request, Bytes page) const;
 
   /// The whole pages that no block touches, those of smaller spans first.
   [[nodiscard]] std::vector<Piece> idle_pages(Bytes page) const;
@@ -112,13 +115,14 @@ class Placement {
   /// Cuts `part` out of a free span. The result is in no list, and the rest stays free.
   Span& cut(Span& free, Range part) noexcept;
   void file_as(Span& span, SpanState state) noexcept;
+  SizeBins& bins_for(SpanState state) noexcept;
 
   Bytes granule_;
   std::uint64_t placed_blocks_ = 0;
   SpanStore spans_;
   BlockIndex blocks_;
-  SpanList vacant_;
   SizeBins idle_;
+  SizeBins vacant_;
 };
 
 // The hot path is here so that it can be inlined.

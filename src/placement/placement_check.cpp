@@ -63,17 +63,14 @@ Status Placement::check_invariants() const {
   }
 
   std::size_t listed = blocks_.size();
-  for (const Span* span = idle_.first_near(0); span != nullptr; span = idle_.after(*span)) {
-    if (!is_listed_as(*span, SpanState::idle) || span->bin != SizeBins::bin_of(span->size)) {
-      return broken("is in the wrong bin", *span);
+  for (const SpanState state : {SpanState::idle, SpanState::vacant}) {
+    const SizeBins& bins = state == SpanState::idle ? idle_ : vacant_;
+    for (const Span* span = bins.first_near(0); span != nullptr; span = bins.after(*span)) {
+      if (!is_listed_as(*span, state) || span->bin != SizeBins::bin_of(span->size)) {
+        return broken("is in the wrong bin", *span);
+      }
+      ++listed;
     }
-    ++listed;
-  }
-  for (const Span* span = vacant_.first(); span != nullptr; span = span->next) {
-    if (!is_listed_as(*span, SpanState::vacant)) {
-      return broken("is wrongly listed as vacant", *span);
-    }
-    ++listed;
   }
   if (listed != spans.size()) {
     return Error(ErrorCode::internal,

@@ -3,7 +3,7 @@
 #include <optional>
 
 #include "placement/request.hpp"
-#include "placement/span.hpp"
+#include "placement/size_bins.hpp"
 
 namespace ullage::detail {
 
@@ -14,8 +14,13 @@ struct Site {
   Bytes missing = 0;      ///< How much of the extent has no pages.
 };
 
-/// The site that needs the fewest new pages, in time proportional to the free spans beside vacant
-/// ones. `request` is already rounded: its size to the granule, its alignment to at least that.
-std::optional<Site> find_site(const SpanList& vacant, Request request, Bytes page) noexcept;
+// For both, `request` is already rounded: its size to the granule, its alignment to at least that.
+
+/// The site that begins in the free span `first`, if the block fits there.
+std::optional<Site> site_at(Span& first, Request request, Bytes page) noexcept;
+
+/// The site that needs the fewest new pages. The search is bounded, so among very many holes it may
+/// miss a site: that costs moves or addresses, but never memory.
+std::optional<Site> find_site(const SizeBins& vacant, Request request, Bytes page) noexcept;
 
 }  // namespace ullage::detail

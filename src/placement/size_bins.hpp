@@ -8,7 +8,7 @@
 
 namespace ullage::detail {
 
-/// Idle spans by size: two-level segregated fit. Each doubling of size has 32 bins, and two levels
+/// Free spans by size: two-level segregated fit. Each doubling of size has 32 bins, and two levels
 /// of bitmap find the next occupied bin in constant time.
 class SizeBins {
  public:

@@ -29,7 +29,7 @@ struct alignas(64) Span {
 
   std::uint64_t serial = 0;   ///< If live: tells this block from others that had its address.
   std::uint32_t padding = 0;  ///< If live: how much of `size` is rounding.
-  std::uint16_t bin = 0;      ///< If idle: its size class.
+  std::uint16_t bin = 0;      ///< If free: its size class.
   SpanState state = SpanState::spare;
 
   [[nodiscard]] Address end() const noexcept { return address + size; }

@@ -15,11 +15,12 @@ constexpr Bytes kRoomPerSpareByte = 4;
 AddressSupply::AddressSupply(Backend& backend, const Arenas& arenas) noexcept
     : backend_(backend), arenas_(arenas), page_(backend.capabilities().large_page) {}
 
-Status AddressSupply::extend(Arena& arena, Request request) {
+Result<Span*> AddressSupply::extend(Arena& arena, Request request) {
   const Bytes needed = round_up(request.size + excess_over(request.alignment, page_), page_);
-  const Bytes generous = generous_size(needed);
-  if (reserve(arena, generous) || (generous > needed && reserve(arena, needed))) {
-    return {};
+  for (const Bytes size : {generous_size(needed), needed}) {
+    if (Result<Span*> span = reserve(arena, size)) {
+      return span;
+    }
   }
   release_vacant();
   return reserve(arena, needed);
@@ -58,16 +59,15 @@ void AddressSupply::write_off(Claim& claim) noexcept {
   claim.forget();
 }
 
-Status AddressSupply::reserve(Arena& arena, Bytes size) {
+Result<Span*> AddressSupply::reserve(Arena& arena, Bytes size) {
   arena.placement.reserve_records();
   ++driver_calls_;
   const Result<Address> address = backend_.reserve(size);
   if (!address) {
     return address.error();
   }
-  arena.add_addresses(Range::sized(*address, size));
   reserved_ += size;
-  return {};
+  return &arena.add_addresses(Range::sized(*address, size));
 }
 
 Bytes AddressSupply::generous_size(Bytes needed) const {

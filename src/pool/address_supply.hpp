@@ -13,7 +13,7 @@ class AddressSupply {
   AddressSupply(Backend& backend, const Arenas& arenas) noexcept;
 
   /// Gives `arena` a new vacant range in which `request` fits.
-  Status extend(Arena& arena, Request request);
+  Result<Span*> extend(Arena& arena, Request request);
 
   /// Gives vacant addresses back if the rest of the process may need them.
   void relieve();
@@ -28,7 +28,7 @@ class AddressSupply {
   void write_off(Claim& claim) noexcept;
 
  private:
-  Status reserve(Arena& arena, Bytes size);
+  Result<Span*> reserve(Arena& arena, Bytes size);
   [[nodiscard]] Bytes generous_size(Bytes needed) const;
 
   Backend& backend_;

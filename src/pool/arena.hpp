@@ -21,10 +21,10 @@ struct Arena {  // NOLINT(clang-analyzer-optin.performance.Padding): see `lock`.
            address < highest.load(std::memory_order_relaxed);
   }
 
-  void add_addresses(Range range) {
-    placement.add_vacant(range);
+  Span& add_addresses(Range range) {
     lowest = std::min(lowest.load(), range.begin);
     highest = std::max(highest.load(), range.end);
+    return placement.add_vacant(range);
   }
 
   std::atomic<Address> lowest = kUnlimited;

@@ -101,12 +101,13 @@ std::optional<Shortage> PageSupply::try_to_provide(Arena& arena, Request request
     if (auto shortage = check_budget(round_up(request.size, attempt.page), attempt.page)) {
       return shortage;
     }
-    if (const Status status = addresses_.extend(arena, request); !status) {
-      return shortage_of(Shortage::Kind::address_space, status.error());
+    const Result<Span*> fresh = addresses_.extend(arena, request);
+    if (!fresh) {
+      return shortage_of(Shortage::Kind::address_space, fresh.error());
     }
-    site = arena.placement.find_site(request, attempt.page);
+    site = arena.placement.site_in(**fresh, request, attempt.page);
   }
-  return fill(arena.placement.claim(site.value()), attempt);
+  return fill(arena.placement.claim(*site), attempt);
 }
 
 std::optional<Shortage> PageSupply::fill(std::vector<Claim> site, Attempt attempt) {
@@ -123,7 +124,11 @@ std::optional<Shortage> PageSupply::fill(std::vector<Claim> site, Attempt attemp
   // What could not be moved is given back, to be taken again.
   decommit_idle(attempt.recycle ? missing_bytes(site, large) : 0, large);
   decommit_idle(over_budget(missing()), large);
-  decommit_idle(over_budget(missing()), attempt.page);
+  if (const Bytes excess = over_budget(missing()); excess > 0) {
+    // Finding small pages means looking at them all, so each look takes a share of them.
+    constexpr Bytes kLooksToTakeAll = 8;
+    decommit_idle(excess + idle_page_bytes(arenas_, attempt.page) / kLooksToTakeAll, attempt.page);
+  }
   if (over_budget(missing()) > 0) {
     return shortage_of(Shortage::Kind::device,
                        Error(ErrorCode::system, "it would not take back idle pages"));

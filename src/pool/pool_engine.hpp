@@ -5,6 +5,7 @@
 #include <functional>
 #include <mutex>
 #include <optional>
+#include <vector>
 
 #include "backend/backend.hpp"
 #include "pool/arena.hpp"
@@ -61,6 +62,9 @@ class PoolEngine {
 
   [[nodiscard]] Statistics statistics() noexcept;
   [[nodiscard]] const Capabilities& capabilities() const noexcept { return pages_.capabilities(); }
+
+  /// The ranges that have pages, in no particular order.
+  [[nodiscard]] std::vector<Range> resident_ranges();
 
   Status check_invariants();
 

@@ -73,6 +73,15 @@ Status PoolEngine::check_invariants() {
   });
 }
 
+std::vector<Range> PoolEngine::resident_ranges() {
+  const WholePoolLock guard(*this);
+  std::vector<Range> ranges;
+  for (const auto& arena : arenas_) {
+    arena->placement.for_each_resident_range([&](Range range) { ranges.push_back(range); });
+  }
+  return ranges;
+}
+
 FreeOutcome PoolEngine::diagnose_bad_free(Address address) noexcept {
   FreeOutcome outcome = FreeOutcome::foreign;
   for (const auto& arena : arenas_) {

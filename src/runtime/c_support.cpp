@@ -68,9 +68,10 @@ Status write_growable(std::span<const std::byte> ours, void* theirs, std::string
   if (!size) {
     return size.error();
   }
-  std::byte* fields = static_cast<std::byte*>(theirs) + kSizeField;
-  std::memset(fields, 0, *size - kSizeField);
-  std::memcpy(fields, ours.data() + kSizeField, std::min(*size, ours.size()) - kSizeField);
+  const std::size_t filled = std::min(*size, ours.size());
+  std::memset(theirs, 0, *size);
+  std::memcpy(theirs, ours.data(), filled);
+  std::memcpy(theirs, &filled, kSizeField);
   return {};
 }
 

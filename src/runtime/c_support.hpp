@@ -45,7 +45,7 @@ ullage_status guarded(Body body) noexcept {
 /// only a newer caller has must be zero, since we could not honour them.
 Status read_growable(const void* theirs, std::span<std::byte> ours, std::string_view name);
 
-/// Copies as much of our struct as the caller's has room for, and zeroes any more that it has.
+/// Copies as much of our struct as the caller's has room for, and sets its size to that.
 Status write_growable(std::span<const std::byte> ours, void* theirs, std::string_view name);
 
 }  // namespace ullage::detail

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "backend/host/system_memory.hpp"
 #include "runtime/device_names.hpp"
 #include "runtime/host_pools.hpp"
 
@@ -77,7 +78,7 @@ Result<Block> DevicePool::allocate(Request request, Stream stream) {
   }
   try {
     const auto budget_set_by = reporter_ ? BudgetSetBy::ullage_run : BudgetSetBy::pool_options;
-    return describe_refusal(block.error(), device_, budget_set_by);
+    return describe_refusal(block.error(), {device_, budget_set_by, inherited_live_});
   } catch (const std::bad_alloc&) {
     return terse_refusal;
   }
@@ -95,6 +96,34 @@ void DevicePool::look_for_sparse_pages() noexcept {
   if (reporter_) {
     const PoolEngine::Stillness still = engine_.hold_pages_still();
     reporter_->note_barely_written(backend_.barely_written());
+  }
+}
+
+void DevicePool::measure_outside() {
+  if (!reporter_) {
+    return;
+  }
+  // The process is read first, so that pool pages touched meanwhile cannot count as outside.
+  const std::uint64_t driver_calls = engine_.statistics().driver_calls;
+  const Bytes resident = os::memory_of().resident();
+  Bytes present = 0;
+  for (const Range range : engine_.resident_ranges()) {
+    present += os::bytes_present(range);
+  }
+  const bool pool_was_still = engine_.statistics().driver_calls == driver_calls;
+  if (pool_was_still) {
+    reporter_->note_outside(excess_over(resident, present));
+  }
+}
+
+void DevicePool::after_fork(bool in_child) noexcept {
+  engine_.after_fork();
+  if (in_child) {
+    const Statistics inherited = engine_.statistics();
+    inherited_live_ = inherited.live_bytes;
+    if (reporter_) {
+      reporter_->after_fork_in_child(inherited);
+    }
   }
 }
 

@@ -26,8 +26,7 @@ class DevicePool {
 
   [[nodiscard]] PoolEngine& engine() noexcept { return engine_; }
 
-  /// Null unless this pool reports to `ullage run`.
-  [[nodiscard]] RunReporter* reporter() const noexcept { return reporter_.get(); }
+  [[nodiscard]] bool serves_ullage_run() const noexcept { return reporter_ != nullptr; }
 
   /// Checks the arguments, allocates, and words any failure.
   Result<Block> allocate(Request request, Stream stream);
@@ -37,11 +36,18 @@ class DevicePool {
   /// Tells `ullage run` if huge pages are being wasted on blocks that are barely written.
   void look_for_sparse_pages() noexcept;
 
+  /// Tells `ullage run` how much the process holds outside this pool. From outside the process,
+  /// pool pages that were never touched would hide some of it.
+  void measure_outside();
+
+  void after_fork(bool in_child) noexcept;
+
  private:
   std::string device_;
   HostBackend backend_;
   std::unique_ptr<RunReporter> reporter_;
   PoolEngine engine_;
+  Bytes inherited_live_ = 0;
 };
 
 }  // namespace ullage::detail

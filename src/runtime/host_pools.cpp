@@ -101,10 +101,7 @@ void HostPools::before_fork() noexcept {
 
 void HostPools::after_fork(bool in_child) noexcept {
   for (DevicePool* pool : pools_) {
-    pool->engine().after_fork();
-    if (in_child && pool->reporter() != nullptr) {
-      pool->reporter()->after_fork_in_child(pool->engine().statistics());
-    }
+    pool->after_fork(in_child);
   }
   if (in_child) {
     // Its thread did not come with us.

@@ -1,16 +1,13 @@
 #include "runtime/idle_watcher.hpp"
 
 #include <algorithm>
-#include <utility>
 
 namespace ullage::detail {
 namespace {
 
 using namespace std::chrono_literals;
 
-constexpr auto kSteadyAfter = 250ms;
-
-constexpr auto kLedgerPeriod = 250ms;
+constexpr auto kSlowCheckPeriod = 250ms;
 
 /// The machine or container is short when less than this fraction of it is available.
 constexpr Bytes kTotalPerSpareByte = 10;
@@ -23,65 +20,68 @@ std::chrono::microseconds pause_for(const os::ProcessMemory& process) noexcept {
   return std::clamp<std::chrono::microseconds>(pause, 4ms, 50ms);
 }
 
+void shed(std::span<DevicePool* const> pools, Bytes wanted) noexcept {
+  for (DevicePool* pool : pools) {
+    if (wanted > 0) {
+      wanted = excess_over(wanted, pool->engine().shed(wanted));
+    }
+  }
+}
+
 }  // namespace
 
 std::optional<std::chrono::microseconds> IdleWatcher::look(
     std::span<DevicePool* const> pools) noexcept {
-  const Clock::time_point now = Clock::now();
   try {
-    const Reading reading = take_reading(pools);
-    if (reading.in_pools < kLeastWorthWatching) {
+    if (!tend(pools)) {
       return std::nullopt;
     }
-    if (std::exchange(last_reading_, reading) != reading) {
-      last_change_ = now;
-      has_looked_since_change_ = false;
-    }
-
-    Bytes wanted = growth_.observe(reading.process, reading.in_pools);
-    wanted = std::max(wanted, shortage_elsewhere(now));
-    for (DevicePool* pool : pools) {
-      wanted = wanted == 0 ? 0 : excess_over(wanted, pool->engine().shed(wanted));
-    }
-    look_for_sparse_pages(pools, now);
   } catch (const std::bad_alloc&) {
     // The heap is full, which is the best reason of all to give pages back.
     stillness_.clear();
-    for (DevicePool* pool : pools) {
-      pool->engine().shed(kUnlimited);
+    shed(pools, kUnlimited);
+  }
+  return pause_for(process_);
+}
+
+bool IdleWatcher::tend(std::span<DevicePool* const> pools) {
+  const Bytes in_pools = take_reading(pools);
+  if (in_pools < kLeastWorthWatching) {
+    return false;
+  }
+  shed(pools, growth_.observe(process_, in_pools));
+
+  const auto now = std::chrono::steady_clock::now();
+  for (DevicePool* pool : pools) {
+    if (pool->serves_ullage_run()) {
+      run_observer_.observe(*pool, {now, process_, os::processor_time()});
     }
   }
-  return pause_for(last_reading_.process);
-}
-
-IdleWatcher::Reading IdleWatcher::take_reading(std::span<DevicePool* const> pools) {
-  // A page in mid-move is mapped twice, and would look like growth.
-  Reading reading;
-  for (DevicePool* pool : pools) {
-    reading.in_pools += stillness_.emplace_back(pool->engine().hold_pages_still()).resident;
+  if (now < next_slow_check_) {
+    return true;
   }
-  reading.process = gauge_.read().value_or(os::ProcessMemory{});
-  stillness_.clear();
-  return reading;
-}
-
-Bytes IdleWatcher::shortage_elsewhere(Clock::time_point now) {
-  if (now < next_ledger_reading_) {
-    return 0;
-  }
-  next_ledger_reading_ = now + kLedgerPeriod;
+  next_slow_check_ = now + kSlowCheckPeriod;
   const HostMemory host = ledger_.read().value_or(HostMemory{});
-  return excess_over(host.total / kTotalPerSpareByte, host.available);
+  shed(pools, excess_over(host.total / kTotalPerSpareByte, host.available));
+  // A process ends with its last thread, which must not be ours.
+  return !os::is_last_thread();
 }
 
-void IdleWatcher::look_for_sparse_pages(std::span<DevicePool* const> pools, Clock::time_point now) {
-  // Pages that are still being filled would look sparse.
-  if (now - last_change_ < kSteadyAfter || std::exchange(has_looked_since_change_, true)) {
-    return;
-  }
+Bytes IdleWatcher::take_reading(std::span<DevicePool* const> pools) {
+  // A page in mid-move is mapped twice, and would look like growth.
+  Bytes in_pools = 0;
   for (DevicePool* pool : pools) {
-    pool->look_for_sparse_pages();
+    in_pools += stillness_.emplace_back(pool->engine().hold_pages_still()).resident;
   }
+  std::optional<os::ProcessMemory> process = gauge_.read();
+  if (!process) {
+    // The program has closed our descriptor.
+    gauge_ = os::ProcessMemoryGauge();
+    process = gauge_.read();
+  }
+  process_ = process.value_or(os::ProcessMemory{});
+  stillness_.clear();
+  return in_pools;
 }
 
 }  // namespace ullage::detail

@@ -9,6 +9,7 @@
 #include "ledger/host_memory.hpp"
 #include "ledger/outside_growth.hpp"
 #include "runtime/device_pool.hpp"
+#include "runtime/run_observer.hpp"
 
 namespace ullage::detail {
 
@@ -20,33 +21,23 @@ class IdleWatcher {
 
   explicit IdleWatcher(HostLedger ledger = HostLedger()) : ledger_(std::move(ledger)) {}
 
-  /// Looks once. Returns how long to wait before the next look, or nothing if the pools hold too
-  /// little to be worth one.
+  /// Looks once. Returns how long to wait before the next look, or nothing if it is time to stop.
   std::optional<std::chrono::microseconds> look(std::span<DevicePool* const> pools) noexcept;
 
  private:
-  using Clock = std::chrono::steady_clock;
+  /// Returns whether to go on.
+  bool tend(std::span<DevicePool* const> pools);
 
-  struct Reading {
-    os::ProcessMemory process;
-    Bytes in_pools = 0;
-
-    friend bool operator==(const Reading&, const Reading&) = default;
-  };
-
-  Reading take_reading(std::span<DevicePool* const> pools);
-  Bytes shortage_elsewhere(Clock::time_point now);
-  void look_for_sparse_pages(std::span<DevicePool* const> pools, Clock::time_point now);
+  /// Reads `process_`, and returns how much the pools held at that moment.
+  Bytes take_reading(std::span<DevicePool* const> pools);
 
   os::ProcessMemoryGauge gauge_;
+  os::ProcessMemory process_;
   HostLedger ledger_;
   OutsideGrowth growth_;
+  RunObserver run_observer_;
   std::vector<PoolEngine::Stillness> stillness_;
-
-  Reading last_reading_;
-  Clock::time_point last_change_;
-  Clock::time_point next_ledger_reading_;
-  bool has_looked_since_change_ = false;
+  std::chrono::steady_clock::time_point next_slow_check_;
 };
 
 }  // namespace ullage::detail

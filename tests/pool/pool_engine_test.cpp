@@ -100,6 +100,23 @@ TEST(PoolEngine, UnderPressureItGivesBackTheFreePartsOfLargePages) {
   EXPECT_TRUE(rig.pool.allocate({15 * kMiB}).ok());
 }
 
+TEST(PoolEngine, AmongManyHolesATightBudgetSeldomLeavesTheHotPath) {
+  constexpr std::size_t kBlocks = 16'000;
+  Rig rig({kLikeTheHost}, {.budget = kBlocks * 16 * kKiB});
+  std::vector<Block> blocks(kBlocks);
+  for (Block& block : blocks) {
+    block = rig.allocate(16 * kKiB);
+  }
+  for (std::size_t index = 0; index < kBlocks; index += 2) {
+    rig.pool.deallocate(blocks[index]);
+  }
+  const std::uint64_t commits = rig.backend.commits;
+  for (std::size_t block = 0; block < kBlocks / 4; ++block) {
+    rig.allocate(24 * kKiB);
+  }
+  EXPECT_LT(rig.backend.commits - commits, kBlocks / 4 / 5);
+}
+
 TEST(PoolEngine, ARefusalCarriesTheFiguresAndChangesNothing) {
   Rig rig({kLikeTheHost}, {.budget = 64 * kMiB});
   rig.fragment();

@@ -170,3 +170,9 @@ def test_a_containers_limit_sets_percentages_and_is_in_the_summary(ullage):
     assert "the budget is 1.00 GiB" in outcome.stderr
     assert "0% of the container's 2.00 GiB" in outcome.stderr
     assert outcome.summary["container_limit_bytes"] == 2048 * MIB
+
+
+def test_output_ends_when_the_job_closes_it(ullage):
+    process = ullage.start(ullage.under_ullage(["sh", "-c", "exec >&-; exec timeout 20 cat >&2"]))
+    assert process.stdout.read() == ""
+    assert ullage.finish(process, "went on").stderr.startswith("went on")

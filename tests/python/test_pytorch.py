@@ -209,3 +209,30 @@ def test_it_follows_children_and_leaves_sitecustomize_working(ullage):
     outcome = ullage.run(["sh", "-c", script, ullage.python, "import torch; torch.empty(1000)"])
     assert succeeded(outcome).stdout == "customised\n"
     assert [pool["live_peak_bytes"] for pool in outcome.summary["devices"]] == [4000, 4000]
+
+
+def test_untouched_tensors_do_not_hide_what_is_outside_the_pool(ullage):
+    command = ullage.script("""
+        import resource, time, numpy, torch
+        untouched = torch.empty(2**30, dtype=torch.uint8)
+        array = numpy.ones(400 * 2**20, numpy.uint8)
+        time.sleep(1)
+        print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024)
+    """)
+    outcome = succeeded(ullage.run(command))
+    assert outcome.summary["outside_pool_peak_bytes"] == pytest.approx(outcome.result, rel=0.07)
+
+
+def test_a_forks_error_names_what_it_inherited(ullage):
+    command = ullage.script("""
+        import os, torch
+        held = torch.empty(50 * 2**20, dtype=torch.uint8)
+        os.wait() if os.fork() else torch.empty(20 * 2**20, dtype=torch.uint8)
+    """)
+    errors = ullage.run(command, "--budget", "64MiB").stderr
+    assert "is a fork, and began with its parent's 50.0 MiB" in errors
+
+
+def test_the_budget_survives_a_cleared_environment(ullage):
+    command = ullage.script("import os, torch; os.environ.clear(); torch.empty(2**26)")
+    assert ullage.run(command, "--budget", "64MiB").pool["refusals"] == 1

@@ -91,3 +91,17 @@ def test_when_the_trace_cannot_grow_the_job_goes_on(ullage):
     assert "incomplete" in outcome.stderr
     assert 1000 < len(sizes(read_trace(ullage.folder / "run.trace"), "allocate")) < 20000
     assert outcome.pool["allocations"] == 20000
+
+
+def test_a_trace_cannot_replace_the_jobs_output(ullage):
+    command = 'echo earlier >out; "$0" run --record /dev/stdout -- true >>out'
+    assert (
+        "the job's own input or output"
+        in ullage.plain(["sh", "-c", command, ullage.program]).stderr
+    )
+    assert (ullage.folder / "out").read_text() == "earlier\n"
+
+
+def test_an_empty_run_keeps_a_trace_that_appeared_meanwhile(ullage):
+    succeeded(ullage.run(["sh", "-c", "echo theirs >run.trace"], "--record", "run.trace"))
+    assert (ullage.folder / "run.trace").read_text() == "theirs\n"

@@ -94,3 +94,15 @@ def test_the_job_inherits_the_signal_state_that_ullage_got(ullage):
     command = ["grep", "-E", "^Sig(Blk|Ign)", "/proc/self/status"]
     ours = ullage.run(command, preexec_fn=unusual_state)
     assert (ours.status, ours.stdout) == (0, ullage.plain(command, preexec_fn=unusual_state).stdout)
+
+
+def test_a_job_that_handles_ctrl_z_does_not_leave_ullage_stopped(ullage):
+    process, _ = start_ready(ullage, [sys.executable, "-c", COUNTER, int(signal.SIGTSTP)])
+    os.killpg(process.pid, signal.SIGTSTP)
+    assert ullage.finish(process).stdout == "seen 1\n"
+
+
+def test_a_signal_to_the_jobs_parent_reaches_ullages_parent(ullage):
+    job = ullage.under_ullage(["sh", "-c", "kill -USR1 $PPID; sleep 0.5; echo survived"])
+    outcome = ullage.plain(["sh", "-c", 'trap "echo told" USR1; "$@"; true', "sh", *job])
+    assert outcome.stdout == "survived\ntold\n"

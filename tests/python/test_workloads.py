@@ -48,23 +48,34 @@ def test_a_sparse_cache_gets_the_option_that_cures_it(ullage):
     assert cured.result["peak_rss_mib"] <= 1.05 * ullage.plain(command).result["peak_rss_mib"]
 
 
-def test_freed_tensors_make_way_for_numpy(ullage):
+@pytest.mark.parametrize(
+    ("first", "then", "meanwhile"),
+    [
+        ("pass", "array = numpy.ones(SIZE, numpy.uint8)", "pass"),
+        ("os.closerange(3, 1000)", "array = numpy.ones(SIZE, numpy.uint8)", "pass"),
+        ("pass", "before -= 300", "time.sleep(0.1)"),
+    ],
+    ids=["for NumPy", "for NumPy with descriptors closed", "while the job waits"],
+)
+def test_freed_tensors_make_way(ullage, first, then, meanwhile):
     # How soon they do is a matter of timing, so the benchmark measures the peak.
-    command = ullage.script("""
-        import time, numpy, torch
+    command = ullage.script(f"""
+        import os, time, numpy, torch
+        SIZE = 300 * 2**20
 
         def resident_mib():
             with open("/proc/self/statm") as file:
                 return int(file.read().split()[1]) * 4096 / 2**20
 
-        tensor = torch.ones(300 * 2**20, dtype=torch.uint8)
+        tensor = torch.ones(SIZE, dtype=torch.uint8)
+        {first}
         time.sleep(0.2)
         before = resident_mib()
         del tensor
-        array = numpy.ones(300 * 2**20, dtype=numpy.uint8)
+        {then}
         deadline = time.monotonic() + 20
         while resident_mib() > before + 20 and time.monotonic() < deadline:
-            time.sleep(0.01)
+            {meanwhile}
         print(resident_mib() - before)
     """)
     assert succeeded(ullage.run(command)).result <= 20

@@ -102,6 +102,17 @@ TEST_F(CApi, ANewerCallersOptionsWorkUnlessTheyAskForSomethingNew) {
   EXPECT_EQ(made, nullptr);
 }
 
+TEST_F(CApi, ANewerCallerLearnsWhichStatisticsWereFilled) {
+  struct {
+    ullage_statistics known;
+    std::uint64_t future;
+  } newer{{}, 77};
+  newer.known.struct_size = sizeof newer;
+  ASSERT_EQ(ullage_pool_statistics(pool, &newer.known), ULLAGE_OK);
+  EXPECT_EQ(newer.known.struct_size, sizeof(ullage_statistics));
+  EXPECT_EQ(newer.future, 0U);
+}
+
 TEST_F(CApi, TheSharedPoolIsTheSameInCAndOutlivesItsHandles) {
   ullage_pool* shared = nullptr;
   ASSERT_EQ(ullage_pool_of_process(nullptr, &shared), ULLAGE_OK);

@@ -1,5 +1,8 @@
 // How a pool lives with the process around it: forks, exit, limits, and growth elsewhere.
 
+#include <sys/syscall.h>
+#include <unistd.h>
+
 #include <chrono>
 #include <cstring>
 #include <thread>
@@ -69,6 +72,15 @@ TEST(Exit, TheSharedPoolWorksAfterLaterStaticsHaveGone) {
     }));
     block = filled(Pool::of_process().value(), kMiB);
     std::exit(2);  // NOLINT(concurrency-mt-unsafe)
+  }));
+}
+
+TEST(Exit, TheWatcherDoesNotKeepAFinishedProcessAlive) {
+  SKIP_IF_SANITIZED();
+  EXPECT_TRUE(passes_in_child([] {
+    filled(Pool::of_process().value(), 32 * kMiB);
+    // As pthread_exit ends the main thread, but with no unwinding through the test framework.
+    ::syscall(SYS_exit, 0);
   }));
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <cstdint>
 #include <optional>
 
@@ -45,6 +46,12 @@ std::optional<Bytes> data_limit() noexcept;
 /// `vm.max_map_count`, and how many mappings this process has.
 std::optional<std::uint64_t> mapping_limit();
 std::optional<std::uint64_t> mapping_count();
+
+/// Whether every thread but the caller, which is not the main one, has ended.
+bool is_last_thread();
+
+/// The processor time that all of the process's threads have used.
+std::chrono::nanoseconds processor_time() noexcept;
 
 struct ProcessMemory {
   Bytes addresses = 0;           ///< What `ulimit -v` counts.

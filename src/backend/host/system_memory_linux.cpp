@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <array>
 #include <cerrno>
+#include <ctime>
 #include <string>
 
 #include "backend/host/system_memory.hpp"
@@ -139,6 +140,18 @@ std::optional<std::uint64_t> mapping_count() {
       return lines;
     }
   }
+}
+
+bool is_last_thread() {
+  // A main thread that has ended stays, as a zombie, until the others have.
+  const std::string status = read_text("/proc/self/status").value_or("");
+  return status.find("\nState:\tZ") != std::string::npos && number_after(status, "Threads:") == 2U;
+}
+
+std::chrono::nanoseconds processor_time() noexcept {
+  timespec time{};
+  ::clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &time);
+  return std::chrono::seconds(time.tv_sec) + std::chrono::nanoseconds(time.tv_nsec);
 }
 
 ProcessMemoryGauge::ProcessMemoryGauge(std::optional<int> pid) {

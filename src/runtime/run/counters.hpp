@@ -26,6 +26,7 @@ struct Counters {
   Count allocations;
   Count refusals;
   Count barely_written;
+  Count outside_peak;  ///< Of this process alone.
   Count has_first_trace;
   Count trace_size;  ///< 0: no trace.
   Count trace_is_incomplete;

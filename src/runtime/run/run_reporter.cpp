@@ -59,6 +59,10 @@ void RunReporter::note_barely_written(Bytes size) noexcept {
   raise_to(counters_->barely_written, size);
 }
 
+void RunReporter::note_outside(Bytes size) noexcept {
+  raise_to(counters_->outside_peak, size);
+}
+
 void RunReporter::after_fork_in_child(const Statistics& inherited) noexcept {
   recorder_.reset();
   inherited_live_ = inherited.live_bytes;

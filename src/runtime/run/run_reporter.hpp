@@ -22,6 +22,7 @@ class RunReporter final : public EventSink {
   void refused(const Refusal& refusal, Stream stream) noexcept override;
 
   void note_barely_written(Bytes size) noexcept;
+  void note_outside(Bytes size) noexcept;
 
   /// Lets go of the parent's files, and starts the child's own.
   void after_fork_in_child(const Statistics& inherited) noexcept;

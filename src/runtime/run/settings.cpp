@@ -3,6 +3,7 @@
 #include <cstdlib>
 #include <filesystem>
 
+#include "core/file.hpp"
 #include "core/text.hpp"
 #include "core/version.hpp"
 
@@ -15,9 +16,19 @@ constexpr const char* kHostBudgetName = "ULLAGE_RUN_HOST_BUDGET";
 constexpr const char* kHugePagesName = "ULLAGE_RUN_HUGE_PAGES";
 constexpr const char* kRecordName = "ULLAGE_RUN_RECORD";
 
+/// A variable as it is, or else as it was at the start: a script may clear its environment.
 std::string variable(const char* name) {
-  const char* value = std::getenv(name);  // NOLINT(concurrency-mt-unsafe): there is no safer way.
-  return value != nullptr ? value : "";
+  if (const char* value = std::getenv(name)) {  // NOLINT(concurrency-mt-unsafe): none is safer.
+    return value;
+  }
+  const std::string original = read_text("/proc/self/environ").value_or("");
+  const std::string prefix = std::string(name) + "=";
+  for (const std::string_view entry : split(original, '\0')) {
+    if (entry.starts_with(prefix)) {
+      return std::string(entry.substr(prefix.size()));
+    }
+  }
+  return "";
 }
 
 }  // namespace
