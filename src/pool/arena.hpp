@@ -12,7 +12,7 @@
 namespace ullage::detail {
 
 /// Some addresses and the blocks in them. No page is ever shared between two arenas.
-struct Arena {  // NOLINT(clang-analyzer-optin.performance.Padding): see `lock`.
+struct Arena {
   explicit Arena(Bytes granule) : placement(granule) {}
 
   /// False only if `address` was never here. It needs no lock, so a free can skip other arenas.
