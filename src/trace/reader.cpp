@@ -104,7 +104,6 @@ Result<std::optional<Record>> Reader::next() {
       return whole.error();
     }
     if (frame.ran_out || whole->size() < frame_size + payload_size) {
-      was_cut_short_ = true;
       return end;
     }
 

@@ -17,9 +17,6 @@ class Reader {
   /// The next record, or nothing after the last whole one.
   Result<std::optional<Record>> next();
 
-  /// Whether the file ended in the middle of a record.
-  [[nodiscard]] bool was_cut_short() const noexcept { return was_cut_short_; }
-
  private:
   Reader(File file, std::string path) noexcept : file_(std::move(file)), path_(std::move(path)) {}
 
@@ -37,7 +34,6 @@ class Reader {
   std::size_t position_ = 0;
   Bytes offset_ = 0;
   Previous previous_;
-  bool was_cut_short_ = false;
 };
 
 }  // namespace ullage::detail::trace
