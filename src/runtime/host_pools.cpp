@@ -5,6 +5,7 @@
 #include <cstdlib>
 #include <thread>
 
+#include "backend/host/system_memory.hpp"
 #include "runtime/background_thread.hpp"
 #include "runtime/library_copies.hpp"
 
@@ -14,6 +15,13 @@ namespace {
 /// Made as the library loads, because a fork in the middle of a first use would leave the child
 /// waiting for ever.
 [[maybe_unused]] const HostPools& made_early = HostPools::instance();
+
+/// glibc reserves 64 MiB of addresses for a new thread's heap, which a tight `ulimit -v` cannot
+/// spare.
+bool addresses_are_scarce() {
+  const std::optional<Bytes> limit = os::address_limit();
+  return limit && excess_over(*limit, os::memory_of().addresses) < kGiB;
+}
 
 }  // namespace
 
@@ -70,6 +78,9 @@ void HostPools::note_growth(Bytes resident) noexcept {
     return;
   }
   try {
+    if (addresses_are_scarce()) {
+      return;
+    }
     watcher_.emplace();
     start_background_thread([this] { watch(); });
   } catch (const std::exception&) {

@@ -91,6 +91,10 @@ TEST(Limits, UnderUlimitVThePoolUsesWhatThereIsAndLeavesTheRest) {
     const Pool pool = Pool::create().value();
     filled(pool, 100);
     const std::size_t before = process_memory().addresses;
+    const Block first = filled(pool, 20 * kMiB);
+    // Time for a watching thread, if there were one, to reserve a heap of its own.
+    std::this_thread::sleep_for(std::chrono::milliseconds(50));
+    ASSERT_THAT(pool.deallocate(first), Succeeds());
     for (const std::size_t size : {100 * kMiB, 140 * kMiB, 180 * kMiB}) {
       ASSERT_THAT(pool.deallocate(filled(pool, size)), Succeeds());
     }
