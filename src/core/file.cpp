@@ -9,6 +9,7 @@
 
 #include <array>
 #include <cerrno>
+#include <csignal>
 #include <system_error>
 #include <utility>
 
@@ -16,6 +17,9 @@
 
 namespace ullage::detail {
 namespace {
+
+/// Tells our opening of a file from the program's own. Without O_ASYNC the signal is never sent.
+constexpr int kMark = SIGURG;
 
 int flags_for(File::Mode mode) {
   switch (mode) {
@@ -76,7 +80,9 @@ Result<File> File::open(const std::string& path, Mode mode) {
 }
 
 File::File(int descriptor, std::string path) noexcept
-    : descriptor_(descriptor), identity_(current_identity()), path_(std::move(path)) {}
+    : descriptor_(descriptor), identity_(current_identity()), path_(std::move(path)) {
+  ::fcntl(descriptor_, F_SETSIG, kMark);
+}
 
 File::File(File&& other) noexcept
     : descriptor_(std::exchange(other.descriptor_, -1)),
@@ -91,7 +97,7 @@ File& File::operator=(File&& other) noexcept {
 }
 
 File::~File() {
-  if (descriptor_ >= 0 && current_identity() == identity_) {
+  if (is_still_ours()) {
     ::close(descriptor_);
   }
 }
@@ -113,7 +119,7 @@ Result<std::size_t> File::read(std::span<char> buffer) {
 }
 
 std::size_t File::read_at(Bytes offset, std::span<char> buffer) const noexcept {
-  if (current_identity() != identity_) {
+  if (!is_still_ours()) {
     return 0;
   }
   const ssize_t count =
@@ -146,7 +152,7 @@ bool File::try_lock() const noexcept {
 }
 
 Result<FileWindow> File::map(Bytes offset, Bytes size) {
-  if (current_identity() != identity_) {
+  if (!is_still_ours()) {
     return failure("grow", EBADF);
   }
   if (is_past_file_size_limit(offset + size)) {
@@ -174,6 +180,13 @@ File::Identity File::current_identity() const noexcept {
     return std::nullopt;
   }
   return std::pair(status.st_dev, status.st_ino);
+}
+
+bool File::is_still_ours() const noexcept {
+  if (current_identity() != identity_ || ::fcntl(descriptor_, F_GETSIG) != kMark) {
+    descriptor_ = -1;
+  }
+  return descriptor_ >= 0;
 }
 
 Error File::failure(std::string_view verb, int error_number) const {

@@ -77,9 +77,12 @@ class File {
 
   [[nodiscard]] Identity current_identity() const noexcept;
 
+  /// Whether the descriptor is still ours. Once it is not, it is forgotten for good.
+  [[nodiscard]] bool is_still_ours() const noexcept;
+
   [[nodiscard]] Error failure(std::string_view verb, int error_number) const;
 
-  int descriptor_ = -1;
+  mutable int descriptor_ = -1;
   Identity identity_;
   std::string path_;
 };

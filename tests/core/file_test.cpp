@@ -3,6 +3,8 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include <array>
+
 #include "support/child_process.hpp"
 #include "support/matchers.hpp"
 #include "support/scratch_folder.hpp"
@@ -23,6 +25,25 @@ TEST(File, LeavesAloneAnotherFileThatHasTakenItsNumber) {
   }
   EXPECT_EQ(::close(number), 0);
   EXPECT_EQ(read_text(theirs), "precious");
+}
+
+TEST(File, LeavesAloneTheSameFileOpenedAgainAtItsNumber) {
+  testing::ScratchFolder folder;
+  const std::string path = folder.write("both", "text");
+  const int number = ::open(path.c_str(), O_RDONLY);
+  ::close(number);
+  std::array<char, 4> buffer{};
+
+  File ours = File::open(path, File::Mode::read).value();
+  ASSERT_EQ(::close(number), 0);
+  EXPECT_EQ(ours.read_at(0, buffer), 0U);
+  ours = File::open(path, File::Mode::read).value();
+  EXPECT_EQ(ours.read_at(0, buffer), 4U);
+
+  ASSERT_EQ(::close(number), 0);
+  ASSERT_EQ(::open(path.c_str(), O_RDONLY), number);
+  ours = File::open(path, File::Mode::read).value();
+  EXPECT_EQ(::close(number), 0);
 }
 
 TEST(File, NeverTakesThePlaceOfAClosedStandardStream) {
