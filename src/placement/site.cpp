@@ -14,10 +14,7 @@ bool is_better(const std::optional<Site>& site, const std::optional<Site>& best)
                                std::tie(best->missing, best->extent.begin));
 }
 
-}  // namespace
-
-std::optional<Site> site_at(Span& first, Request request, Bytes page) noexcept {
-  const Range block = Range::sized(round_up(first.address, request.alignment), request.size);
+std::optional<Site> site_of(Range block, Span& first, Bytes page) noexcept {
   if (!first.range().contains(block.begin)) {
     return std::nullopt;
   }
@@ -37,15 +34,36 @@ std::optional<Site> site_at(Span& first, Request request, Bytes page) noexcept {
   return std::nullopt;
 }
 
+/// The site that reaches back into the hole from the end of the idle span after it. A block that
+/// has just outgrown that span then needs no more pages than it grew by.
+std::optional<Site> site_back_into(Span& hole, Request request, Bytes page) noexcept {
+  if (!is_in_state(hole.after, SpanState::idle) || hole.after->end() < request.size) {
+    return std::nullopt;
+  }
+  const Address begin = round_down(hole.after->end() - request.size, request.alignment);
+  return site_of(Range::sized(begin, request.size), hole, page);
+}
+
+}  // namespace
+
+std::optional<Site> site_at(Span& first, Request request, Bytes page) noexcept {
+  const Address begin = round_up(first.address, request.alignment);
+  return site_of(Range::sized(begin, request.size), first, page);
+}
+
 std::optional<Site> find_site(const SizeBins& vacant, Request request, Bytes page) noexcept {
   std::optional<Site> best;
   int tried = 0;
+  const auto consider = [&](const std::optional<Site>& site) {
+    best = is_better(site, best) ? site : best;
+  };
   const auto try_holes = [&](Span* hole, const Span* end) {
     for (; hole != end && tried < kMostHolesTried; hole = vacant.after(*hole), ++tried) {
-      for (Span* first : {hole->before, hole}) {
-        const auto site = is_free(first) ? site_at(*first, request, page) : std::nullopt;
-        best = is_better(site, best) ? site : best;
+      if (is_free(hole->before)) {
+        consider(site_at(*hole->before, request, page));
       }
+      consider(site_at(*hole, request, page));
+      consider(site_back_into(*hole, request, page));
     }
   };
   // Smaller holes come second, since they fit only with idle space beside them.

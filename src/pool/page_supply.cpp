@@ -205,7 +205,7 @@ std::optional<Shortage> PageSupply::fill(Arena& arena, std::vector<Claim> site, 
     decommit(idle_.claim(missing_bytes(site, large), large, IdleOrder::donors_only));
   }
   decommit_idle(to_recycle(), large);
-  decommit_idle(std::min(missing(), excess_over(resident() + missing(), attempt.splits_above)),
+  decommit_idle(excess_over(resident() + missing(), attempt.splits_above),
                 std::max(large / kPartsOfALargePage, capabilities_.small_page));
   decommit_idle(over_budget(missing()), large);
   if (const Bytes excess = over_budget(missing()); excess > 0) {
