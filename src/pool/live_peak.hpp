@@ -11,6 +11,10 @@ namespace ullage::detail {
 /// using, and only what they cannot lend raises the peak. Every arena must be locked.
 void cover_live_bytes(Arena& borrower, const Arenas& arenas) noexcept;
 
+/// Borrows towards having `live` bytes, from one lender. The sum stays as it is, so only the two
+/// need be locked.
+void borrow_allowance(Arena& borrower, Bytes live, Arena& lender) noexcept;
+
 /// Takes up to `size` out of the allowances, as far as they are unused.
 void withdraw_allowance(Bytes size, const Arenas& arenas) noexcept;
 

@@ -233,6 +233,9 @@ class PoolEngine {
   FreeOutcome diagnose_bad_free(Address address) noexcept;
 
   // In pool_growth.cpp: what happens when nothing idle fits.
+  /// Small and large blocks peak at different times, so a lane's two arenas trade allowance in
+  /// every step. This lets them, without stopping other lanes.
+  Block allocate_within_lane(Request request, Stream stream) noexcept;
   Result<Block, Refusal> allocate_with_reclaim(const Order& order);
   Result<Block, Refusal> spill(const Order& order, Refusal refusal);
   Result<Block, Refusal> allocate_patiently(const Order& order);

@@ -29,6 +29,9 @@ Result<Block, Refusal> PoolEngine::allocate(Request request, Stream stream, Term
     if (const Block block = allocate_quickly(request, stream); block.size() != 0) {
       return block;
     }
+    if (const Block block = allocate_within_lane(request, stream); block.size() != 0) {
+      return block;
+    }
   }
   if (options_.before_growth) {
     options_.before_growth(request.size);
@@ -45,6 +48,23 @@ Result<Block, Refusal> PoolEngine::allocate(Request request, Stream stream, Term
     count_refusal(refusal, stream);
   }
   return refusal;
+}
+
+Block PoolEngine::allocate_within_lane(Request request, Stream stream) noexcept {
+  const std::size_t lane = lanes_.guess(stream);
+  if (lane == Lanes::kNoLane) {
+    return {};
+  }
+  Arena& small = arenas_[lane * Lanes::kArenasPerLane + kSmallArena];
+  Arena& large = arenas_[lane * Lanes::kArenasPerLane + kLargeArena];
+  Arena& borrower = arenas_[arena_for(request.size, lane)];
+  {
+    const std::lock_guard first(small.lock);
+    const std::lock_guard second(large.lock);
+    const Bytes live = borrower.live_bytes + request.size;
+    borrow_allowance(borrower, live, borrower.is_large ? small : large);
+  }
+  return allocate_quickly(request, stream);
 }
 
 Result<Block, Refusal> PoolEngine::allocate_with_reclaim(const Order& order) {

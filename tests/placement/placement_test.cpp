@@ -90,6 +90,20 @@ TEST_F(PlacementTest, ASiteUsesTheIdleSpaceBesideIt) {
   EXPECT_EQ(site.missing, 3 * kPage);
 }
 
+TEST_F(PlacementTest, ASiteReachesBackFromIdleSpaceIntoTheHoleBeforeIt) {
+  give_pages(16 * kPage);
+  const Address first = place(8 * kPage);
+  const Address second = place(7 * kPage);
+  place(kPage);
+  free(first);
+  placement.claim(placement.idle_pages(kPage).at(0)).set_has_pages(false);
+  free(second);
+
+  const Site site = placement.find_site({7 * kPage + 64}, kPage).value();
+  EXPECT_EQ(site.extent, (Range{kStart + 7 * kPage, kStart + 15 * kPage}));
+  EXPECT_EQ(site.missing, kPage);
+}
+
 TEST_F(PlacementTest, SeparateRangesNeverJoin) {
   placement.add_vacant(Range::sized(kStart + kGiB, kGiB));
   EXPECT_TRUE(placement.find_site({kGiB}, kPage).has_value());

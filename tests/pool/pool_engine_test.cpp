@@ -101,6 +101,21 @@ TEST(PoolEngine, AtANewPeakItGivesBackTheIdlePartsOfLargePages) {
   EXPECT_LE(rig.backend.committed_peak, (96 + 200 + 6) * kMiB);
 }
 
+TEST(PoolEngine, ALanesArenasTradeAllowanceWithoutLockingThePool) {
+  int slow_allocations = 0;
+  Rig rig({kLikeTheHost}, {.budget = kGiB, .before_growth = [&](Bytes) { ++slow_allocations; }});
+  const auto step = [&] {
+    rig.pool.deallocate(rig.allocate(8 * kMiB));
+    rig.pool.deallocate(rig.allocate(kMiB));
+  };
+  step();
+  EXPECT_EQ(slow_allocations, 2);
+  step();
+  step();
+  EXPECT_EQ(slow_allocations, 2);
+  EXPECT_EQ(rig.pool.statistics().live_peak_bytes, 8 * kMiB);
+}
+
 TEST(PoolEngine, UnderPressureItGivesBackTheFreePartsOfLargePages) {
   Rig rig({kLikeTheHost}, {.budget = 16 * kMiB});
   std::vector<Block> blocks(256);
