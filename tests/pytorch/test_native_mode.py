@@ -3,6 +3,7 @@
 import pytest
 import torch
 
+import cuda_runtime
 import ullage
 from tensors import GIB, MIB, empty, filled, holds
 
@@ -75,6 +76,36 @@ def test_sharing_a_tensor_tells_of_the_way_to_turn_them_off(capfd):
     for _ in range(2):
         assert empty(MIB).untyped_storage()._share_cuda_()[2] == MIB
     assert capfd.readouterr().err.count("expandable_segments:False") == 1
+
+
+@pytest.mark.parametrize(
+    ("arguments", "options", "warnings"),
+    [
+        ((), {}, 0),
+        ((None, True), {}, 1),
+        ((), {"use_on_oom": True}, 1),
+        ((), {"no_split": True}, 1),
+    ],
+)
+def test_so_does_a_mem_pool_whose_options_they_ignore(capfd, arguments, options, warnings):
+    ullage.install()
+    torch.cuda.init()
+    for _ in range(2):
+        torch.cuda.MemPool(*arguments, **options)
+    assert capfd.readouterr().err.count("expandable_segments:False") == warnings
+
+
+@pytest.mark.double("")
+def test_and_so_does_an_empty_cache_that_they_break(capfd):
+    ullage.install()
+    torch.cuda.init()
+    stream = cuda_runtime.create_stream()
+    with torch.cuda.stream(stream):
+        empty(3 * MIB)
+    cuda_runtime.destroy_stream(stream)
+    with pytest.raises(RuntimeError):
+        torch.cuda.empty_cache()
+    assert "expandable_segments:False" in capfd.readouterr().err
 
 
 @pytest.mark.parametrize("asked", [None, "ullage"])

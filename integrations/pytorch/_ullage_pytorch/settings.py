@@ -5,11 +5,10 @@ from __future__ import annotations
 import contextlib
 import os
 import re
-from typing import Any
 
 import torch
 
-from . import library, releases
+from . import expandable_faults, library, releases
 from .gpus import Gpus
 
 # Earlier releases cannot combine them with sharing, or with a `MemPool`'s own allocator.
@@ -39,21 +38,4 @@ def prefer_expandable_segments(gpus: Gpus) -> None:
     merged = f"{latest.strip(', ')},expandable_segments:True".lstrip(",")
     with contextlib.suppress(RuntimeError, ValueError):
         torch._C._accelerator_setAllocatorSettings(merged)
-        _warn_when_shared()
-
-
-def _warn_when_shared() -> None:
-    """It is the receiver that would fail, with no hint of whose setting was to blame."""
-    storage: Any = torch.UntypedStorage
-    share = storage._share_cuda_
-
-    def share_and_warn(*arguments: object, **options: object) -> object:
-        storage._share_cuda_ = share
-        library.say(
-            "sharing",
-            "a CUDA tensor is being shared, and ullage has turned on expandable segments. If the "
-            "receiver fails in pidfd_getfd, set PYTORCH_CUDA_ALLOC_CONF=expandable_segments:False",
-        )
-        return share(*arguments, **options)
-
-    storage._share_cuda_ = share_and_warn
+        expandable_faults.watch()
