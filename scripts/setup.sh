@@ -69,6 +69,7 @@ need_environment() {
 }
 
 create_conda_environment() {
+  command -v micromamba >/dev/null || fail "this needs micromamba, to install ${*:2}"
   quietly micromamba create --yes --prefix "$1" --override-channels -c conda-forge "${@:2}"
 }
 
@@ -130,7 +131,6 @@ need_lint_tools() {
 # Sets clang_tidy, and with_clang to the CMake options that compile with Clang. Both take a third of
 # the time of Debian 12's tools: clang-tidy 22 skips system headers, and Clang instruments quickly.
 need_clang() {
-  command -v micromamba >/dev/null || fail "this needs micromamba, to install Clang"
   need_conda_environment "$cache/clang" clang-tools=22.1.0 clang-22=22.1
   clang_tidy=$cache/clang/bin/clang-tidy
   with_clang=(-DCMAKE_C_COMPILER="$cache/clang/bin/clang-22"
@@ -184,7 +184,6 @@ install_test_packages() {
 }
 
 need_peers() {
-  command -v micromamba >/dev/null || fail "the benchmarks need micromamba, to install their peers"
   need_packages libbenchmark-dev libvulkan-dev
   need_conda_environment "$peers" vulkan-memory-allocator jemalloc gperftools mimalloc
 }
