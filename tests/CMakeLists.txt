@@ -9,16 +9,14 @@ if(APPLE)
   add_compile_definitions(_LIBCPP_ENABLE_EXPERIMENTAL)
 endif()
 
-# A test's own code is run briefly. GCC compiles it in a third of the time with this, and faster
-# than with no optimisation at all.
-set(quickly $<$<CXX_COMPILER_ID:GNU>:-Og>)
-
 add_library(ullage_test_support STATIC
   doubles/strict_backend.cpp support/child_process.cpp support/pool_model.cpp
   support/stream_torture.cpp)
 target_include_directories(ullage_test_support PUBLIC .)
 target_link_libraries(ullage_test_support PUBLIC ullage_advise GTest::gmock_main)
-target_compile_options(ullage_test_support PUBLIC ${quickly})
+# A test's own code is run briefly. GCC compiles it in a third of the time with this, and faster
+# than with no optimisation at all.
+target_compile_options(ullage_test_support PUBLIC $<$<CXX_COMPILER_ID:GNU>:-Og>)
 
 # Each test is a process of its own, so each meets the drivers anew. `environment` is one setting.
 function(ullage_discover name prefix environment)
@@ -81,10 +79,10 @@ else()
   include(OnDoubles.cmake)
 endif()
 
-add_subdirectory(macos)
-
-# A program of its own, because it replaces the heap, as TSan does too.
 if(NOT ULLAGE_SANITIZE STREQUAL thread)
+  # These start no thread.
+  add_subdirectory(macos)
+  # A program of its own, because it replaces the heap, as TSan does too.
   ullage_tests(heap_tests ullage_advise pool/pool_heap_test.cpp)
 endif()
 

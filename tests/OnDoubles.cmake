@@ -6,7 +6,6 @@ add_subdirectory(doubles/cudart EXCLUDE_FROM_ALL)
 add_subdirectory(doubles/hip)
 add_subdirectory(doubles/opencl)
 add_subdirectory(doubles/metal)
-add_dependencies(test_programs cuda_double_tests opencl_shim_tests)
 
 set(doubles ${PROJECT_BINARY_DIR}/doubles)
 add_library(uses_hip_doubles INTERFACE)

@@ -12,8 +12,8 @@ from harness import MIB, ROOT, Runner, needs_linux, succeeded
 
 pytestmark = needs_linux("its tools and loader; the macOS workflow installs by itself")
 
-# This halves the time of a build, and every other test runs optimised code.
-QUICKLY = {"CXXFLAGS": "-Og"}
+# These halve the time of a build, and every other test runs optimised code.
+QUICKLY = {"CXXFLAGS": "-Og", "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1"}
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -164,7 +164,7 @@ def test_b40_a_host_only_build_says_that_it_is_one(tmp_path):
     """)
     configure = ["cmake", "-S", tmp_path, "-B", tmp_path / "build", "-G", "Ninja"]
     call(*configure, "-DULLAGE_HOST_ONLY=ON", env={**os.environ, **QUICKLY})
-    call("cmake", "--build", tmp_path / "build")
+    call("cmake", "--build", tmp_path / "build", env={**os.environ, **QUICKLY})
     assert call(tmp_path / "build" / "main") == "GPU support not compiled in\n"
 
 

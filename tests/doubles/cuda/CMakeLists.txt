@@ -30,8 +30,5 @@ ullage_vendor_double(cuda_double cuda cuda $<TARGET_OBJECTS:driver_model>)
 ullage_vendor_double(nvml_double nvidia-ml nvml nvml.cpp)
 target_link_libraries(nvml_double PRIVATE cuda_double)
 
-add_executable(cuda_double_tests memory_test.cpp stream_test.cpp)
-target_link_libraries(cuda_double_tests PRIVATE
-  cuda_double nvml_double GTest::gmock_main ${CMAKE_DL_LIBS})
-target_compile_options(cuda_double_tests PRIVATE ${quickly})
-gtest_discover_tests(cuda_double_tests DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 120)
+ullage_tests(cuda_double_tests "cuda_double;nvml_double;${CMAKE_DL_LIBS}"
+  memory_test.cpp stream_test.cpp)

@@ -22,9 +22,9 @@ set_target_properties(opencl_shim PROPERTIES
   CXX_VISIBILITY_PRESET default
   LINK_DEPENDS ${exports})
 
-add_executable(opencl_shim_tests shim_test.cpp)
-target_link_libraries(opencl_shim_tests PRIVATE opencl_shim GTest::gmock_main)
-target_compile_options(opencl_shim_tests PRIVATE ${quickly})
-gtest_discover_tests(opencl_shim_tests DISCOVERY_MODE PRE_TEST
-  PROPERTIES TIMEOUT 120
-  ENVIRONMENT "LSAN_OPTIONS=suppressions=${CMAKE_CURRENT_SOURCE_DIR}/lsan.supp")
+# These race on purpose.
+if(NOT ULLAGE_SANITIZE STREQUAL thread)
+  ullage_test_program(opencl_shim_tests opencl_shim shim_test.cpp)
+  ullage_discover(opencl_shim_tests ""
+    "LSAN_OPTIONS=suppressions=${CMAKE_CURRENT_SOURCE_DIR}/lsan.supp")
+endif()
