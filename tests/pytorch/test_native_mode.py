@@ -89,14 +89,20 @@ def test_sharing_a_tensor_tells_of_the_way_to_turn_them_off(capfd):
 )
 def test_so_does_a_mem_pool_whose_options_they_ignore(capfd, arguments, options, warnings):
     ullage.install()
-    torch.cuda.init()
-    for _ in range(2):
-        torch.cuda.MemPool(*arguments, **options)
+    torch.cuda.MemPool(*arguments, **options)
     assert capfd.readouterr().err.count("expandable_segments:False") == warnings
 
 
+@pytest.mark.double("virtual_memory=0")
+def test_but_not_if_they_are_off(capfd):
+    ullage.install()
+    torch.cuda.MemPool(use_on_oom=True)
+    assert "expandable_segments" not in capfd.readouterr().err
+
+
 @pytest.mark.double("")
-def test_and_so_does_an_empty_cache_that_they_break(capfd):
+@pytest.mark.parametrize("module", ["cuda", "accelerator"])
+def test_an_empty_cache_that_they_break_tells_of_it_too(capfd, module):
     ullage.install()
     torch.cuda.init()
     stream = cuda_runtime.create_stream()
@@ -104,7 +110,7 @@ def test_and_so_does_an_empty_cache_that_they_break(capfd):
         empty(3 * MIB)
     cuda_runtime.destroy_stream(stream)
     with pytest.raises(RuntimeError):
-        torch.cuda.empty_cache()
+        getattr(torch, module).empty_cache()
     assert "expandable_segments:False" in capfd.readouterr().err
 
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import torch
 
-from . import library
+from . import expandable_faults, library
 from .errors import UnavailableError
 from .gpus import Gpus
 from .native import NativeMode, limit_mps
@@ -60,6 +60,7 @@ class Process:
             _say_native("the GPU is already in use, and what it holds now counts")
         if not self._is_queued:
             self._is_queued = True
+            expandable_faults.watch_mem_pools(gpus.module)
             gpus.module._lazy_call(lambda: self._begin(gpus))
 
     def _install_shim(self, gpus: Gpus) -> None:

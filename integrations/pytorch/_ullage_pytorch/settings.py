@@ -38,4 +38,4 @@ def prefer_expandable_segments(gpus: Gpus) -> None:
     merged = f"{latest.strip(', ')},expandable_segments:True".lstrip(",")
     with contextlib.suppress(RuntimeError, ValueError):
         torch._C._accelerator_setAllocatorSettings(merged)
-        expandable_faults.watch()
+        expandable_faults.note_turned_on()
