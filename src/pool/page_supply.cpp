@@ -18,12 +18,13 @@ struct Demand {
   Bytes earlier_peak = 0;
 };
 
-Demand demand_with(Request request, const ArenaList& arenas) noexcept {
+Demand demand_with(Request request, const ArenaList& arenas, Bytes remembered_peak) noexcept {
   Demand demand{.live = request.size};
   for (const Arena* arena : arenas) {
     demand.live += arena->live_bytes;
     demand.earlier_peak += arena->live_allowance;
   }
+  demand.earlier_peak = std::max(demand.earlier_peak, remembered_peak);
   return demand;
 }
 
@@ -153,7 +154,7 @@ Bytes PageSupply::worth_holding(Request request) const noexcept {
   }
   // Each move leaves a hole that a later step may want filled, so a pool that always moves never
   // settles. A budget says that there is memory to spare for that.
-  const Demand demand = demand_with(request, arenas_);
+  const Demand demand = demand_with(request, arenas_, remembered_live_peak());
   const Bytes peak = std::max(demand.earlier_peak, demand.live);
   return peak + peak / kLivePerSlackByte + kLeastSlack;
 }
@@ -163,7 +164,7 @@ Bytes PageSupply::worth_keeping_whole(Request request) const noexcept {
     return kUnlimited;
   }
   // Work that repeats would need the same parts again, but it sets no new peak.
-  const Demand demand = demand_with(request, arenas_);
+  const Demand demand = demand_with(request, arenas_, remembered_live_peak());
   if (demand.live <= demand.earlier_peak) {
     return kUnlimited;
   }

@@ -128,6 +128,7 @@ Bytes PoolEngine::restart_peak() noexcept {
   const WholePoolLock guard(*this);
   const Bytes peak = excess_over(live_peak(arenas_), cached_);
   earlier_peak_ = std::max(earlier_peak_, peak);
+  supply_->remember_live_peak(earlier_peak_);
   withdraw_allowance(kUnlimited, arenas_);
   return peak;
 }

@@ -76,8 +76,8 @@ struct ResidentRun {
 
 /// The pool itself, on any back end. Thread-safe.
 ///
-/// The hot path locks one arena. Everything else locks the whole pool: first `mutex_`, where
-/// waiters can sleep, then each arena in order.
+/// The hot path locks one arena, and a trade of allowance locks a lane's two, in order. Everything
+/// else locks the whole pool: first `mutex_`, where waiters can sleep, then each arena in order.
 class PoolEngine {
  public:
   /// Larger blocks have their own arena, so that small, long-lived ones do not pin their pages.
@@ -232,7 +232,8 @@ class PoolEngine {
   void give_back(Arena& arena, Range range) noexcept;
   FreeOutcome diagnose_bad_free(Address address) noexcept;
 
-  // In pool_growth.cpp: what happens when nothing idle fits.
+  // In pool_growth.cpp: what happens when the hot path cannot serve.
+
   /// Small and large blocks peak at different times, so a lane's two arenas trade allowance in
   /// every step. This lets them, without stopping other lanes.
   Block allocate_within_lane(Request request, Stream stream) noexcept;

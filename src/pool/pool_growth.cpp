@@ -1,4 +1,4 @@
-// What the pool does when nothing idle fits, in order of cost.
+// What the pool does when the hot path cannot serve, in order of cost.
 
 #include <new>
 #include <thread>

@@ -70,6 +70,10 @@ class Supply {
     held_when_budget_set_ = resident_;
   }
 
+  /// The arenas' allowances forget the live peak when a span restarts it, but the work that reached
+  /// it will come again.
+  void remember_live_peak(Bytes peak) noexcept { remembered_live_peak_ = peak; }
+
   [[nodiscard]] bool has_kept_budget() const noexcept {
     return resident_ <= std::max(budget_, held_when_budget_set_);
   }
@@ -82,6 +86,7 @@ class Supply {
   /// Tries to give `arena` this much idle room in one piece, all of it new.
   virtual void take_headroom(Arena& arena, Bytes size) = 0;
 
+  [[nodiscard]] Bytes remembered_live_peak() const noexcept { return remembered_live_peak_; }
   [[nodiscard]] Bytes room() const noexcept { return excess_over(budget_, resident_); }
 
   void note_taken(Bytes size) noexcept {
@@ -97,6 +102,7 @@ class Supply {
   Bytes budget_;
   Bytes resident_ = 0;
   Bytes resident_peak_ = 0;
+  Bytes remembered_live_peak_ = 0;
 };
 
 }  // namespace ullage::detail

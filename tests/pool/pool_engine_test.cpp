@@ -101,6 +101,39 @@ TEST(PoolEngine, AtANewPeakItGivesBackTheIdlePartsOfLargePages) {
   EXPECT_LE(rig.backend.committed_peak, (96 + 200 + 6) * kMiB);
 }
 
+TEST(PoolEngine, BlocksThatGrowInEachStepStayCloseToTheirLiveBytesAndSeldomMove) {
+  Rig rig;
+  std::vector<Block> blocks(24);
+  std::uint64_t early_moves = 0;
+  for (Bytes step = 0; step < 40; ++step) {
+    for (Block& block : blocks) {
+      const Block outgrown = std::exchange(block, rig.allocate(16 * kMiB + step * 16 * kKiB));
+      if (step > 0) {
+        rig.pool.deallocate(outgrown);
+      }
+    }
+    early_moves = step < 20 ? rig.backend.moves : early_moves;
+  }
+  EXPECT_LE(rig.backend.committed_peak, rig.pool.statistics().live_peak_bytes + 6 * kMiB);
+  EXPECT_LT(rig.backend.moves - early_moves, 20U);
+}
+
+TEST(PoolEngine, RestartingThePeakCostsNeitherIdlePagesNorSlack) {
+  for (const Bytes budget : {kUnlimited, kGiB}) {
+    const auto resident_after_growth = [&](bool restarts) {
+      Rig rig({kLikeTheHost}, {.budget = budget});
+      rig.pool.deallocate(rig.allocate(400 * kMiB));
+      if (restarts) {
+        rig.pool.restart_peak();
+      }
+      rig.allocate(kMiB);
+      return rig.pool.resident();
+    };
+    EXPECT_GE(resident_after_growth(false), 400 * kMiB);
+    EXPECT_EQ(resident_after_growth(true), resident_after_growth(false));
+  }
+}
+
 TEST(PoolEngine, ALanesArenasTradeAllowanceWithoutLockingThePool) {
   int slow_allocations = 0;
   Rig rig({kLikeTheHost}, {.budget = kGiB, .before_growth = [&](Bytes) { ++slow_allocations; }});
