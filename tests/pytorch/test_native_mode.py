@@ -3,7 +3,6 @@
 import pytest
 import torch
 
-import cuda_runtime
 import ullage
 from tensors import GIB, MIB, empty, filled, holds
 
@@ -98,20 +97,6 @@ def test_but_not_if_they_are_off(capfd):
     ullage.install()
     torch.cuda.MemPool(use_on_oom=True)
     assert "expandable_segments" not in capfd.readouterr().err
-
-
-@pytest.mark.double("")
-@pytest.mark.parametrize("module", ["cuda", "accelerator"])
-def test_an_empty_cache_that_they_break_tells_of_it_too(capfd, module):
-    ullage.install()
-    torch.cuda.init()
-    stream = cuda_runtime.create_stream()
-    with torch.cuda.stream(stream):
-        empty(3 * MIB)
-    cuda_runtime.destroy_stream(stream)
-    with pytest.raises(RuntimeError):
-        getattr(torch, module).empty_cache()
-    assert "expandable_segments:False" in capfd.readouterr().err
 
 
 @pytest.mark.parametrize("asked", [None, "ullage"])

@@ -16,11 +16,12 @@ from . import library
 _turned_on = threading.Event()
 
 
-def watch_mem_pools(cuda: Any) -> None:
+def watch_mem_pools(module: object) -> None:
     """Call it before CUDA starts, since making a pool may be what starts it."""
-    if not hasattr(cuda, "MemPool"):
+    mem_pool: Any = getattr(module, "MemPool", None)
+    if mem_pool is None:
         return
-    initialise = cuda.MemPool.__init__
+    initialise = mem_pool.__init__
 
     @functools.wraps(initialise)
     def initialise_and_warn(pool: object, *arguments: object, **options: object) -> None:
@@ -32,15 +33,12 @@ def watch_mem_pools(cuda: Any) -> None:
                 "mem-pool", "a MemPool's use_on_oom and no_split do nothing", "you need them"
             )
 
-    cuda.MemPool.__init__ = initialise_and_warn
+    mem_pool.__init__ = initialise_and_warn
 
 
 def note_turned_on() -> None:
     _turned_on.set()
     _watch_sharing()
-    for name in ("_cuda_emptyCache", "_accelerator_emptyCache"):
-        if hasattr(torch._C, name):
-            _watch_empty_cache(name)
 
 
 @functools.cache
@@ -61,16 +59,3 @@ def _watch_sharing() -> None:
         return share(*arguments, **options)
 
     storage._share_cuda_ = share_and_warn
-
-
-def _watch_empty_cache(name: str) -> None:
-    empty_cache = getattr(torch._C, name)
-
-    def empty_cache_or_warn() -> None:
-        try:
-            empty_cache()
-        except RuntimeError:
-            _warn_once("empty-cache", "empty_cache failed", "an external stream was destroyed")
-            raise
-
-    setattr(torch._C, name, empty_cache_or_warn)
