@@ -12,7 +12,6 @@ namespace ullage::bench {
 namespace {
 
 constexpr std::size_t kMiB = 1 << 20;
-constexpr int kTrials = 15;
 
 class OpenClRaces {
  public:
@@ -94,20 +93,17 @@ class OpenClRaces {
 }  // namespace
 }  // namespace ullage::bench
 
-int main() try {
+int main(int argc, char** argv) try {
   using namespace ullage::bench;
+  if (argc != 2) {
+    std::cerr << "usage: ullage_opencl_cost MEBIBYTES\n";
+    return 2;
+  }
+  OpenClRaces races(std::stoul(argv[1]) * kMiB);
   nlohmann::ordered_json document;
   document["model"] = ullage::Device::open("opencl:0").value().info().model;
-  for (const std::size_t mebibytes : {1UL, 16UL, 64UL}) {
-    // A copy's speed depends on the physical pages that a buffer happened to get.
-    for (int trial = 0; trial < kTrials; ++trial) {
-      OpenClRaces races(mebibytes * kMiB);
-      nlohmann::ordered_json results;
-      results["allocate, first write, free"] = races.first_write();
-      races.add_copies(results);
-      document["trials"][std::to_string(mebibytes)].push_back(results);
-    }
-  }
+  document["cases"]["allocate, first write, free"] = races.first_write();
+  races.add_copies(document["cases"]);
   std::cout << document << '\n';
   return 0;
 } catch (const std::exception& error) {
