@@ -26,7 +26,7 @@ def measure(tools: Tools, traces: Sequence[Trace]) -> Costs:
     command = [
         str(tools.build / "bin" / "ullage_pair_cost"),
         "--benchmark_format=json",
-        "--benchmark_repetitions=9",
+        "--benchmark_repetitions=45",
         "--benchmark_enable_random_interleaving=true",
         *(str(trace.script.with_suffix(".trace")) for trace in traces),
     ]

@@ -40,7 +40,7 @@ void time_script(benchmark::State& state, const Script& script) {
 template <typename Contender>
 void add_contender(const std::string& name, const std::shared_ptr<const Script>& script) {
   const auto run = [script](benchmark::State& state) { time_script<Contender>(state, *script); };
-  benchmark::RegisterBenchmark(name.c_str(), run)->MinTime(0.1)->UseRealTime();
+  benchmark::RegisterBenchmark(name.c_str(), run)->MinTime(0.02)->UseRealTime();
 }
 
 void add_scenario(const std::string& name, Script steps) {
