@@ -17,48 +17,42 @@ CONTENDERS = {
     "vma": "VMA",
 }
 
-# Nanoseconds for a pair in each repetition, by scenario and then contender.
+# Nanoseconds for a pair in each round, by scenario and then contender.
 Costs = dict[str, dict[str, list[float]]]
 
 
 def measure(tools: Tools, traces: Sequence[Trace]) -> Costs:
     show_progress("replaying")
     command = [
-        str(tools.build / "bin" / "ullage_pair_cost"),
-        "--benchmark_format=json",
-        "--benchmark_repetitions=45",
-        "--benchmark_enable_random_interleaving=true",
-        *(str(trace.script.with_suffix(".trace")) for trace in traces),
+        tools.build / "bin" / "ullage_pair_cost",
+        *(trace.script.with_suffix(".trace") for trace in traces),
     ]
     output = subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout
     show_progress("")
-
-    costs: Costs = {}
-    for row in json.loads(output)["benchmarks"]:
-        if row["run_type"] == "iteration":
-            scenario, contender = row["run_name"].split("/")[:2]
-            samples = costs.setdefault(scenario, {name: [] for name in CONTENDERS.values()})
-            samples[CONTENDERS[contender]].append(1e9 / row["items_per_second"])
-    return dict(sorted(costs.items()))
+    return {
+        scenario: {title: samples[name] for name, title in CONTENDERS.items()}
+        for scenario, samples in sorted(json.loads(output).items())
+    }
 
 
 def run(tools: Tools, traces: Sequence[Trace]) -> None:
     costs = measure(tools, traces)
 
-    def speedup(scenario: str) -> float:
-        return median(costs[scenario]["VMA"]) / median(costs[scenario]["ullage"])
+    def speedups(scenario: str) -> list[float]:
+        rounds = zip(costs[scenario]["VMA"], costs[scenario]["ullage"], strict=True)
+        return [theirs / ours for theirs, ours in rounds]
 
     def growth(scenario: str, before: int, after: int) -> float:
         first, second = (median(costs[scenario.format(size)]["ullage"]) for size in (before, after))
         return second / first
 
     rows = [
-        [scenario, *map(spread, cost.values()), f"{speedup(scenario):.2f}"]
+        [scenario, *map(spread, cost.values()), spread(speedups(scenario), 2)]
         for scenario, cost in costs.items()
     ]
     print_table(["Pair, ns: median (range)", *CONTENDERS.values(), "VMA / ullage"], rows)
-    if training := [speedup(f"replay of {trace.name}") for trace in traces if trace.is_training]:
-        print_target("worst training trace, VMA / ullage", min(training), least=1.2)
+    if training := [speedups(f"replay of {trace.name}") for trace in traces if trace.is_training]:
+        print_target("worst training trace, VMA / ullage", min(map(median, training)), least=1.2)
     print_target("1 GiB block / 2 MiB", growth("one block of {} MiB", 2, 1024), 2)
     among = "among 100,000 live blocks / 1,000"
     print_target(f"replays {among}", growth("replays among {} live", 1000, 100_000), 2)

@@ -184,7 +184,7 @@ install_test_packages() {
 }
 
 need_peers() {
-  need_packages libbenchmark-dev libvulkan-dev
+  need_packages libvulkan-dev
   need_conda_environment "$peers" vulkan-memory-allocator jemalloc gperftools mimalloc
 }
 

@@ -80,7 +80,7 @@ else()
 endif()
 
 if(NOT ULLAGE_SANITIZE STREQUAL thread)
-  # These start no thread.
+  # These share nothing between threads.
   add_subdirectory(macos)
   # A program of its own, because it replaces the heap, as TSan does too.
   ullage_tests(heap_tests ullage_advise pool/pool_heap_test.cpp)

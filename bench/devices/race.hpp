@@ -1,8 +1,6 @@
 #pragma once
 
 #include <algorithm>
-#include <chrono>
-#include <functional>
 #include <string>
 #include <vector>
 
@@ -10,29 +8,16 @@
 
 #include <ullage/result.hpp>
 
+#include "../turns.hpp"
+
 namespace ullage::bench {
 
-struct Contender {
-  std::string name;
-  std::function<void()> run;
-};
-
-/// Runs each once untimed, then all in turn, starting each round with the next. Gives each one's
-/// median seconds.
+/// Runs each once untimed, then all in turn. Gives each one's median seconds.
 inline nlohmann::ordered_json race(const std::vector<Contender>& contenders, std::size_t rounds) {
-  using Clock = std::chrono::steady_clock;
   for (const Contender& contender : contenders) {
     contender.run();
   }
-  std::vector<std::vector<double>> seconds(contenders.size());
-  for (std::size_t round = 0; round < rounds; ++round) {
-    for (std::size_t turn = 0; turn < contenders.size(); ++turn) {
-      const std::size_t index = (round + turn) % contenders.size();
-      const Clock::time_point start = Clock::now();
-      contenders[index].run();
-      seconds[index].push_back(std::chrono::duration<double>(Clock::now() - start).count());
-    }
-  }
+  std::vector<std::vector<double>> seconds = take_turns(contenders, rounds);
   nlohmann::ordered_json medians;
   for (std::size_t index = 0; index < contenders.size(); ++index) {
     std::sort(seconds[index].begin(), seconds[index].end());

@@ -1,68 +1,92 @@
-// Times allocate-and-free pairs. The arguments are traces from `ullage run --record`.
+// Times allocate-and-free pairs. The arguments are traces from `ullage run --record`. It prints the
+// nanoseconds for a pair by scenario, then by contender, and then by round.
 
-#include <cstdio>
 #include <exception>
 #include <filesystem>
+#include <iostream>
 #include <memory>
 
-#include <benchmark/benchmark.h>
+#include <nlohmann/json.hpp>
 
+#include "../turns.hpp"
 #include "contenders.hpp"
 #include "script.hpp"
 
 namespace ullage::bench {
 namespace {
 
-template <typename Contender>
-void time_script(benchmark::State& state, const Script& script) {
-  Contender contender;
-  std::vector<typename Contender::Handle> slots(script.slots);
-  const auto play = [&](const std::vector<Step>& steps) {
-    for (const Step& step : steps) {
-      if (step.size == 0) {
-        contender.free(slots[step.slot]);
-      } else {
-        slots[step.slot] = contender.allocate(step.size);
+constexpr std::size_t kWarmUps = 3;
+constexpr std::size_t kRounds = 45;
+constexpr std::size_t kPairsInTurn = 50'000;
+
+template <typename Allocator>
+class ScriptPlayer {
+ public:
+  explicit ScriptPlayer(const Script& script) : slots_(script.slots) {}
+
+  void play(const std::vector<Step>& steps, std::size_t times) {
+    for (std::size_t time = 0; time < times; ++time) {
+      for (const Step& step : steps) {
+        if (step.size == 0) {
+          allocator_.free(slots_[step.slot]);
+        } else {
+          slots_[step.slot] = allocator_.allocate(step.size);
+        }
       }
     }
+  }
+
+ private:
+  Allocator allocator_;
+  std::vector<typename Allocator::Handle> slots_;
+};
+
+template <typename Allocator>
+Contender warm_contender(const std::string& name, const Script& script, std::size_t loops) {
+  const auto player = std::make_shared<ScriptPlayer<Allocator>>(script);
+  player->play(script.setup, 1);
+  player->play(script.loop, kWarmUps);
+  return {name, [player, &script, loops] { player->play(script.loop, loops); }};
+}
+
+nlohmann::ordered_json time_script(const Script& script) {
+  const std::size_t pairs = script.loop.size() / 2;
+  if (pairs == 0) {
+    throw std::runtime_error("a trace has no allocations");
+  }
+  const std::size_t loops = kPairsInTurn / pairs + 1;
+  const std::vector<Contender> contenders = {
+      warm_contender<UllageByBlock>("ullage", script, loops),
+      warm_contender<UllageByAddress>("ullage_by_address", script, loops),
+      warm_contender<UllageWithRoom>("ullage_with_room", script, loops),
+      warm_contender<VmaVirtual>("vma", script, loops),
   };
-
-  play(script.setup);
-  for (int warm_up = 0; warm_up < 3; ++warm_up) {
-    play(script.loop);
+  const std::vector<std::vector<double>> seconds = take_turns(contenders, kRounds);
+  nlohmann::ordered_json costs;
+  for (std::size_t index = 0; index < contenders.size(); ++index) {
+    for (const double turn : seconds[index]) {
+      costs[contenders[index].name].push_back(1e9 * turn / static_cast<double>(loops * pairs));
+    }
   }
-  while (state.KeepRunning()) {
-    play(script.loop);
-  }
-  state.SetItemsProcessed(state.iterations() * static_cast<std::int64_t>(script.loop.size() / 2));
+  return costs;
 }
 
-template <typename Contender>
-void add_contender(const std::string& name, const std::shared_ptr<const Script>& script) {
-  const auto run = [script](benchmark::State& state) { time_script<Contender>(state, *script); };
-  benchmark::RegisterBenchmark(name.c_str(), run)->MinTime(0.02)->UseRealTime();
-}
-
-void add_scenario(const std::string& name, Script steps) {
-  const auto script = std::make_shared<const Script>(std::move(steps));
-  add_contender<UllageByBlock>(name + "/ullage", script);
-  add_contender<UllageByAddress>(name + "/ullage_by_address", script);
-  add_contender<UllageWithRoom>(name + "/ullage_with_room", script);
-  add_contender<VmaVirtual>(name + "/vma", script);
-}
-
-void add_scenarios(const std::vector<std::string>& traces) {
+nlohmann::ordered_json time_scenarios(const std::vector<std::string>& traces) {
+  nlohmann::ordered_json costs;
   for (const std::string& trace : traces) {
-    add_scenario("replay of " + std::filesystem::path(trace).stem().string(), replay_of({trace}));
+    const std::string name = std::filesystem::path(trace).stem().string();
+    costs["replay of " + name] = time_script(replay_of({trace}));
   }
   for (const std::size_t live : {1'000U, 100'000U}) {
     const std::string among = " among " + std::to_string(live) + " live";
-    add_scenario("replays" + among, among_live_blocks(replay_of(traces), live));
-    add_scenario("random frees" + among, random_frees(live));
+    costs["replays" + among] = time_script(among_live_blocks(replay_of(traces), live));
+    costs["random frees" + among] = time_script(random_frees(live));
   }
   for (const std::uint64_t mebibytes : {2U, 1024U}) {
-    add_scenario("one block of " + std::to_string(mebibytes) + " MiB", one_block(mebibytes << 20));
+    const std::string name = "one block of " + std::to_string(mebibytes) + " MiB";
+    costs[name] = time_script(one_block(mebibytes << 20));
   }
+  return costs;
 }
 
 }  // namespace
@@ -70,13 +94,10 @@ void add_scenarios(const std::vector<std::string>& traces) {
 
 int main(int argc, char** argv) {
   try {
-    benchmark::Initialize(&argc, argv);
-    ullage::bench::add_scenarios({argv + 1, argv + argc});
-    benchmark::RunSpecifiedBenchmarks();
-    benchmark::Shutdown();
+    std::cout << ullage::bench::time_scenarios({argv + 1, argv + argc}) << '\n';
     return 0;
   } catch (const std::exception& error) {
-    static_cast<void>(std::fprintf(stderr, "%s\n", error.what()));
+    std::cerr << error.what() << '\n';
     return 1;
   }
 }
