@@ -30,7 +30,8 @@ using Clock = std::chrono::steady_clock;
 /// About half of what the threads hold between them.
 constexpr std::uint64_t kBudget = 48 << 20;
 
-constexpr std::size_t kReadingsInAMinute = 600;
+constexpr std::chrono::milliseconds kBetweenReadings{100};
+constexpr std::size_t kReadingsInAMinute = std::chrono::minutes(1) / kBetweenReadings;
 
 void require(bool holds, const std::string& complaint) {
   if (!holds) {
@@ -224,6 +225,11 @@ bool soak(std::chrono::seconds length) {
                        Gauge{"disk space, KiB", unnamed_files_kib, 32768},
                        Gauge{"mappings", count_mappings, 64},
                        Gauge{"descriptors", count_descriptors, 1}};
+  // The readings take their memory now, or they would show as growth themselves.
+  for (Gauge& gauge : gauges) {
+    gauge.readings.assign(static_cast<std::size_t>(length / kBetweenReadings) + 1, 1);
+    gauge.readings.clear();
+  }
 
   // A deadlock must end as a failure.
   ::alarm(static_cast<unsigned>(length.count()) + 120);
@@ -257,7 +263,7 @@ bool soak(std::chrono::seconds length) {
       has_failed = true;
       status.throw_if_failed();
     }
-    std::this_thread::sleep_for(std::chrono::milliseconds(100));
+    std::this_thread::sleep_for(kBetweenReadings);
   }
 
   for (std::size_t index = 0; index < roles.size(); ++index) {
