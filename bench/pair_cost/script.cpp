@@ -2,6 +2,7 @@
 
 #include <map>
 #include <random>
+#include <stdexcept>
 
 #include "trace/reader.hpp"
 
@@ -78,6 +79,9 @@ Script one_block(std::uint64_t size) {
 }
 
 Script random_frees(std::size_t live) {
+  if (live == 0) {
+    throw std::invalid_argument("random frees need a live block");
+  }
   SmallSizes sizes;
   Script script;
   script.slots = live;
