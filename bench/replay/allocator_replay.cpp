@@ -35,8 +35,8 @@ const std::uint64_t& device_queries() {
 Json race_allocators(CUDAAllocator& theirs, CUDAAllocator& ours, const ScriptFile& script) {
   AllocatorPlayer their_player(theirs, script);
   AllocatorPlayer our_player(ours, script);
-  const std::vector<Player> players = {{"pytorch", [&] { their_player.play(); }},
-                                       {"ullage", [&] { our_player.play(); }}};
+  const std::vector<Contender> players = {{"pytorch", [&] { their_player.play(); }},
+                                          {"ullage", [&] { our_player.play(); }}};
   Json race = run_trials(players, script.pairs(), device_queries());
   theirs.emptyCache();
   ours.emptyCache();

@@ -92,7 +92,7 @@ nlohmann::ordered_json race_on(const ScriptFile& script) {
   const std::size_t room_bytes = rmm::align_up(room.live_peak, kAlignment);
   RmmPlayer theirs(room_bytes, false);
   RmmPlayer theirs_without_calls(room_bytes, true);
-  const std::vector<Player> players = {
+  const std::vector<Contender> players = {
       {"ullage", [&] { ours.play(script, streams); }},
       {"rmm", [&] { theirs.play(script, streams); }},
       {"rmm_without_calls", [&] { theirs_without_calls.play(script, streams); }},

@@ -4,20 +4,15 @@
 #include <chrono>
 #include <cstdint>
 #include <functional>
-#include <string>
 #include <thread>
 #include <vector>
 
 #include <nlohmann/json.hpp>
 
+#include "../turns.hpp"
 #include "doubles/cuda/control.hpp"
 
 namespace ullage::bench {
-
-struct Player {
-  std::string name;
-  std::function<void()> play;  ///< Runs the script once.
-};
 
 inline double mean_nanoseconds(const std::function<void()>& run, std::size_t times) {
   using Clock = std::chrono::steady_clock;
@@ -47,9 +42,9 @@ inline std::uint64_t mapping_calls() {
   return total;
 }
 
-/// Warms each player, then times all in turn, starting each repetition with the next. Gives each
-/// one's nanoseconds for a pair in every repetition, and its mean calls for a timed pair.
-inline nlohmann::ordered_json run_trials(const std::vector<Player>& players, std::size_t pairs,
+/// Warms each player, whose `run` plays the script once, then times all in turn. Gives each one's
+/// nanoseconds for a pair in every repetition, and its mean calls for a timed pair.
+inline nlohmann::ordered_json run_trials(const std::vector<Contender>& players, std::size_t pairs,
                                          const std::uint64_t& runtime_calls) {
   constexpr std::size_t kWarmUps = 10;
   constexpr std::size_t kRepetitions = 21;
@@ -61,25 +56,23 @@ inline nlohmann::ordered_json run_trials(const std::vector<Player>& players, std
   std::thread([] {}).join();
 
   nlohmann::ordered_json results;
-  for (const Player& player : players) {
-    mean_nanoseconds(player.play, kWarmUps);
+  for (const Contender& player : players) {
+    mean_nanoseconds(player.run, kWarmUps);
     results[player.name] = nlohmann::ordered_json::object();
   }
-  for (std::size_t repetition = 0; repetition < kRepetitions; ++repetition) {
-    for (std::size_t turn = 0; turn < players.size(); ++turn) {
-      const Player& player = players[(repetition + turn) % players.size()];
-      nlohmann::ordered_json& result = results[player.name];
-      const auto count = [&](const char* kind, std::uint64_t calls) {
-        result[kind] = result.value(kind, 0.0) + static_cast<double>(calls) / timed_pairs;
-      };
-      const std::uint64_t runtime_before = runtime_calls;
-      const std::uint64_t driver_before = testing::cuda_double::calls();
-      const std::uint64_t mapping_before = mapping_calls();
-      result["ns"].push_back(mean_nanoseconds(player.play, loops) / static_cast<double>(pairs));
-      count("runtime_calls", runtime_calls - runtime_before);
-      count("driver_calls", testing::cuda_double::calls() - driver_before);
-      count("mapping_calls", mapping_calls() - mapping_before);
-    }
+  for (const std::size_t index : turn_order(players.size(), kRepetitions)) {
+    const Contender& player = players[index];
+    nlohmann::ordered_json& result = results[player.name];
+    const auto count = [&](const char* kind, std::uint64_t calls) {
+      result[kind] = result.value(kind, 0.0) + static_cast<double>(calls) / timed_pairs;
+    };
+    const std::uint64_t runtime_before = runtime_calls;
+    const std::uint64_t driver_before = testing::cuda_double::calls();
+    const std::uint64_t mapping_before = mapping_calls();
+    result["ns"].push_back(mean_nanoseconds(player.run, loops) / static_cast<double>(pairs));
+    count("runtime_calls", runtime_calls - runtime_before);
+    count("driver_calls", testing::cuda_double::calls() - driver_before);
+    count("mapping_calls", mapping_calls() - mapping_before);
   }
   return results;
 }
