@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 
 import ullage
+from facts import releases
 
 RANK = """
 import torch, ullage
@@ -68,14 +69,24 @@ def test_those_who_waited_share_a_failure_and_a_later_one_tries_again(tmp_path, 
     assert cache.get("file", lambda path: path.write_text("whole")).read_text() == "whole"
 
 
-@pytest.mark.parametrize("release", ["2.14.1", "2.15.0", "2.16.0"])
+def supported_releases():
+    (major, oldest), (_, newest) = releases.OLDEST, releases.NEWEST
+    return [f"{major}.{minor}" for minor in range(oldest, newest + 1)]
+
+
+def find_pytorch(release):
+    home = os.environ.get("ULLAGE_PYTORCH_RELEASES") or pytest.skip("it needs other releases")
+    folders = sorted(Path(home).glob(f"{release}.*/torch"))
+    return folders[-1] if folders else pytest.skip(f"the headers of {release} are not installed")
+
+
+@pytest.mark.parametrize("release", supported_releases())
 def test_it_compiles_and_links_with_no_warning_against(release, tmp_path):
-    releases = os.environ.get("ULLAGE_PYTORCH_RELEASES") or pytest.skip("it needs other releases")
-    compiler = load("compiler")
-    folder = Path(releases, release, "torch")
+    folder, compiler = find_pytorch(release), load("compiler")
     stamp = runpy.run_path(folder / "version.py")
     target = compiler.Target.of(folder, stamp["__version__"], stamp["cuda"])
-    strict = ["-Wall", "-Wextra", "-Woverloaded-virtual", "-Werror"]
+    os.environ["CUDA_HOME"] = os.environ[f"ULLAGE_CUDA_{target.cuda_major}_HOME"]
+    strict = ["-O0", "-Wall", "-Wextra", "-Woverloaded-virtual", "-Werror"]
     subprocess.run([*compiler.Build(target).command(tmp_path / "shim.so"), *strict], check=True)
 
     def symbols(kind, *libraries):

@@ -63,10 +63,10 @@ def test_no_headers_for_this_cuda(falls_back, new_cache):
 
 
 @pytest.mark.double("devices=1")
-@pytest.mark.parametrize("version", ["2.13.1+cu130", "2.17.0a0+git1234", "3.0.0", "nightly"])
+@pytest.mark.parametrize("version", ["2.7.1+cu128", "2.17.0a0+git1234", "3.0.0", "nightly"])
 def test_an_unknown_version(falls_back, version):
     torch.__version__ = version
-    falls_back(f"knows PyTorch 2.14 to 2.16, and this is {version}")
+    falls_back(f"knows PyTorch 2.8 to 2.16, and this is {version}")
 
 
 def test_a_cache_that_cannot_be_written(falls_back, new_cache):

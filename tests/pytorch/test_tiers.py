@@ -74,3 +74,36 @@ def test_a_tag_says_that_it_would_miss_the_native_allocator():
     empty(MIB)
     with pytest.raises(ullage.Error, match="--allocator ullage"), ullage.tag("kv"):
         pass
+
+
+def test_a_pause_works_inside_a_mem_pool():
+    ullage.install(allocator="ullage")
+    with ullage.tag("kv"):
+        cache = filled(40 * MIB, 7)
+    pool = torch.cuda.MemPool()
+    with torch.cuda.use_mem_pool(pool):
+        assert ullage.pause("kv") >= 40 * MIB
+        ullage.resume("kv")
+    assert holds(cache, 7)
+
+
+def test_empty_cache_works_inside_a_mem_pool():
+    ullage.install(allocator="ullage")
+    empty(40 * MIB)
+    pool = torch.cuda.MemPool()
+    with torch.cuda.use_mem_pool(pool):
+        torch.cuda.empty_cache()
+        assert torch.cuda.memory_reserved() == 0
+
+
+def test_a_capture_inside_a_mem_pool_holds_off_a_pause_only_while_it_lasts():
+    ullage.install(allocator="ullage")
+    with ullage.tag("kv"):
+        cache = filled(40 * MIB, 7)
+    pool, graph = torch.cuda.MemPool(), torch.cuda.CUDAGraph()
+    with torch.cuda.use_mem_pool(pool):
+        with torch.cuda.graph(graph):
+            cache.clone()
+            with pytest.raises(ValueError, match="during a graph's capture"):
+                ullage.pause("kv")
+        assert ullage.pause("kv") >= 40 * MIB

@@ -39,7 +39,7 @@ class Build:
         digest = hashlib.sha256(repr((platform.machine(), platform.libc_ver())).encode())
         # This has the commit that PyTorch was built from, and its CUDA.
         stamp = self._target.folder / "version.py"
-        for path in [stamp, Path(__file__), *sorted(SOURCES.rglob("*.[ch]pp"))]:
+        for path in [stamp, Path(__file__), Path(releases.__file__), *sorted(SOURCES.rglob("*.[ch]pp"))]:
             digest.update(path.read_bytes())
         version = re.sub(r"[^\w.+-]", "_", self._target.version)
         return f"pytorch-{version}-{digest.hexdigest()[:16]}"
@@ -49,7 +49,6 @@ class Build:
         commands.run(task, self.command(output))
 
     def command(self, output: Path) -> list[str]:
-        major, minor = releases.release_of(self._target.version)
         headers = [self._target.folder / "include", *_find_cuda_headers(self._target)]
         return [
             *_find_compiler(),
@@ -62,7 +61,7 @@ class Build:
                 "-fvisibility=hidden",
                 "-fno-plt",
             ),
-            f"-DULLAGE_PYTORCH_RELEASE={major * 100 + minor}",
+            *releases.macros(self._target.version),
             *(word for folder in headers for word in ("-isystem", str(folder))),
             *("-o", str(output), str(SOURCES / "allocator.cpp")),
             # PyTorch has loaded these by now, and CUDA's runtime with them.

@@ -7,7 +7,7 @@ import re
 
 # The releases that the shim supports. Before raising the newest, look for new functions in
 # PyTorch's `CUDAAllocator`.
-OLDEST = (2, 14)
+OLDEST = (2, 8)
 NEWEST = (2, 16)
 
 
@@ -19,7 +19,6 @@ class Fact(enum.Enum):
     SEGMENT_SIZES = "2.10", "An allocator reports the sizes of its expandable segments."
     NO_SPLIT = "2.10", "A pool can be told never to split a segment."
     USER_METADATA = "2.10", "An entry of the history carries text that the script has set."
-    NEUTRAL_TYPES = "2.11", "A snapshot's types are in `c10::CachingDeviceAllocator`."
     OPTIONAL_TRACES = "2.11", "A snapshot can leave out the history."
     SKIPPED_ACTIONS = "2.11", "The history can leave out chosen actions."
     SHARED_POOL_ALLOCATOR = "2.11", "A pool shares the ownership of the allocator it is given."

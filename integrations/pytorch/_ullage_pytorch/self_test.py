@@ -38,7 +38,8 @@ def run(shim: Path, mark: Path) -> None:
     variables = {
         "PYTHONPATH": os.pathsep.join(filter(None, packages)),
         # The job's own limit could fail it.
-        "PYTORCH_CUDA_ALLOC_CONF": "per_process_memory_fraction:1.0",
+        "PYTORCH_ALLOC_CONF": "",
+        "PYTORCH_CUDA_ALLOC_CONF": "",
     }
     command = [sys.executable, "-c", _SCRIPT, str(shim)]
     commands.run("testing ullage's allocator on this GPU", command, variables)

@@ -12,13 +12,13 @@ namespace {
 /// A deleter is given nothing but the address.
 Allocator* installed = nullptr;
 
-struct Checkpoint final : cuda_caching::AllocatorState {
-  c10::MempoolId_t pool;
+struct Checkpoint final : caching::AllocatorState {
+  framework::PoolId pool;
   std::vector<framework::SavedBlock> blocks;
 };
 
-void put_in_place(cuda_caching::CUDAAllocator& allocator) {
-  cuda_caching::allocator = &allocator;
+void put_in_place(caching::CUDAAllocator& allocator) {
+  caching::allocator = &allocator;
   // `torch.accelerator` looks here. PyTorch's own has this priority, and the later of equals wins.
   c10::SetAllocator(c10::kCUDA, &allocator, /*priority=*/1);
 }
@@ -52,7 +52,7 @@ void* pointer_to(std::uintptr_t address) {
 }  // namespace
 
 void Allocator::install(framework::FindHeap find_heap) {
-  installed = new Allocator(*cuda_caching::get(), find_heap);
+  installed = new Allocator(*caching::get(), find_heap);
   put_in_place(*installed);
 }
 
@@ -76,7 +76,7 @@ void Allocator::init(int device_count) {
       return;
     }
     gpus_.push_back(std::make_unique<Gpu>(index, *heap, properties.totalGlobalMem));
-    gpus_.back()->set_fraction(cuda_caching::CUDAAllocatorConfig::per_process_memory_fraction());
+    gpus_.back()->set_fraction(configured_fraction());
     likely_owner_ = gpus_.front().get();
   }
 }
@@ -144,10 +144,6 @@ void* Allocator::getBaseAllocation(void* address, std::size_t* size) {
   return pointer_to(segment->address);
 }
 
-c10::DataPtr Allocator::allocateWithAddress(std::size_t /*size*/, void* /*address*/) {
-  refuse("place a tensor at a chosen address");
-}
-
 void Allocator::emptyCache(PoolId pool) {
   for (const std::unique_ptr<Gpu>& each : gpus_) {
     const History::Scope scope(each->history(), caching::RecordContext::ALL);
@@ -166,14 +162,14 @@ void Allocator::enable(bool value) {
   is_enabled_ = value;
 }
 
-std::vector<cuda_caching::StreamSegmentSize> Allocator::getExpandableSegmentSizes(Index device) {
+std::vector<caching::StreamSegmentSize> Allocator::getExpandableSegmentSizes(Index device) {
   std::map<std::pair<void*, bool>, std::size_t> totals;
   for (const framework::SegmentView& segment : gpu(device).heap().segments()) {
     if (segment.is_run_of_pages) {
       totals[{segment.stream, !segment.is_large}] += segment.size;
     }
   }
-  std::vector<cuda_caching::StreamSegmentSize> sizes;
+  std::vector<caching::StreamSegmentSize> sizes;
   sizes.reserve(totals.size());
   for (const auto& [kind, size] : totals) {
     sizes.emplace_back(static_cast<cudaStream_t>(kind.first), kind.second, size);
@@ -181,9 +177,8 @@ std::vector<cuda_caching::StreamSegmentSize> Allocator::getExpandableSegmentSize
   return sizes;
 }
 
-cuda_caching::SnapshotInfo Allocator::snapshot(PoolId pool, bool include_traces) {
-  // This has the settings and the annotations.
-  cuda_caching::SnapshotInfo info = native().snapshot(pool, include_traces);
+caching::SnapshotInfo Allocator::complete_snapshot(caching::SnapshotInfo info, PoolId pool,
+                                                   bool has_traces) {
   info.device_traces.clear();
   const auto to_nanoseconds = clock_.makeConverter();
   for (const std::unique_ptr<Gpu>& each : gpus_) {
@@ -202,7 +197,7 @@ cuda_caching::SnapshotInfo Allocator::snapshot(PoolId pool, bool include_traces)
       active += segment.active_size;
     }
     history.add(History::Entry::SNAPSHOT, {.size = active, .pool = pool});
-    if (include_traces) {
+    if (has_traces) {
       for (History::Entry& entry : info.device_traces.emplace_back(history.entries())) {
         entry.time_.t_ = to_nanoseconds(entry.time_.approx_t_) / 1000;
       }
@@ -211,16 +206,11 @@ cuda_caching::SnapshotInfo Allocator::snapshot(PoolId pool, bool include_traces)
   return info;
 }
 
-void Allocator::recordHistory(bool enabled, caching::CreateContextFn gather,
-                              std::size_t most_entries, caching::RecordContext when, bool clears,
-                              const std::vector<std::string>& skipped) {
-  native().recordHistory(enabled, gather, most_entries, when, clears, skipped);
-  HistoryOptions options{enabled, gather, most_entries, when};
-  for (const std::string& action : skipped) {
-    options.skipped.insert(caching::parseTraceEntryAction(action));
-  }
+void Allocator::record_history(bool enabled, caching::CreateContextFn gather,
+                               std::size_t most_entries, caching::RecordContext when, bool clears,
+                               const Actions& skipped) {
   for (const std::unique_ptr<Gpu>& each : gpus_) {
-    each->history().configure(options, clears);
+    each->history().configure({enabled, gather, most_entries, when, skipped}, clears);
     each->follow_history();
   }
 }
@@ -236,13 +226,13 @@ void Allocator::popCompileContext() {
   }
 }
 
-void Allocator::annotateMemory(const void* address, const std::string& text) {
+void Allocator::add_to_history(History::Entry::Action action, const void* address,
+                               const std::string& text) {
   Gpu* owner = owner_of(address);
   TORCH_CHECK(owner != nullptr, "invalid device pointer: ", address);
   const History::Scope scope(owner->history(), caching::RecordContext::ALLOC);
   const std::size_t size = owner->heap().usage(address).block;
-  owner->history().add(History::Entry::ANNOTATE, {.address = number_of(address), .size = size},
-                       &text);
+  owner->history().add(action, {.address = number_of(address), .size = size}, &text);
 }
 
 void Allocator::attachAllocatorTraceTracker(caching::AllocatorTraceTracker tracker) {
@@ -252,25 +242,10 @@ void Allocator::attachAllocatorTraceTracker(caching::AllocatorTraceTracker track
   }
 }
 
-void Allocator::attachOutOfMemoryObserver(cuda_caching::OutOfMemoryObserver observer) {
+void Allocator::attachOutOfMemoryObserver(caching::OutOfMemoryObserver observer) {
   for (const std::unique_ptr<Gpu>& each : gpus_) {
     each->add_observer(observer);
   }
-}
-
-/// Only `throw_on_cudamalloc_oom` rejects a request early, and with that set we are not installed.
-void Allocator::attachOomRejectionObserver(cuda_caching::OomRejectionObserver observer) {
-  native().attachOomRejectionObserver(std::move(observer));
-}
-
-void Allocator::markCaptureBegin(Index device) {
-  native().markCaptureBegin(device);
-  gpu(device).heap().begin_capture();
-}
-
-void Allocator::markCaptureEnd(Index device) {
-  native().markCaptureEnd(device);
-  gpu(device).heap().end_capture();
 }
 
 void Allocator::createOrIncrefPool(Index device, PoolId pool,
@@ -296,8 +271,7 @@ bool Allocator::checkPoolLiveAllocations(Index device, PoolId pool,
   return live.size() == expected.size() && std::all_of(live.begin(), live.end(), is_expected);
 }
 
-std::shared_ptr<cuda_caching::AllocatorState> Allocator::getCheckpointState(Index device,
-                                                                            PoolId pool) {
+std::shared_ptr<caching::AllocatorState> Allocator::getCheckpointState(Index device, PoolId pool) {
   TORCH_CHECK(getPoolUseCount(device, pool) > 0, "Could not find pool of id");
   auto checkpoint = std::make_shared<Checkpoint>();
   checkpoint->pool = pool;
@@ -305,13 +279,13 @@ std::shared_ptr<cuda_caching::AllocatorState> Allocator::getCheckpointState(Inde
   return checkpoint;
 }
 
-cuda_caching::CheckpointDelta Allocator::setCheckpointPoolState(
-    Index device, std::shared_ptr<cuda_caching::AllocatorState> state) {
+caching::CheckpointDelta Allocator::setCheckpointPoolState(
+    Index device, std::shared_ptr<caching::AllocatorState> state) {
   const auto* checkpoint = dynamic_cast<const Checkpoint*>(state.get());
   TORCH_CHECK(checkpoint != nullptr, "that checkpoint is of another allocator's pool");
   Gpu& owner = gpu(device);
   const History::Scope scope(owner.history(), caching::RecordContext::STATE);
-  cuda_caching::CheckpointDelta delta;
+  caching::CheckpointDelta delta;
   for (const framework::SavedBlock& block : owner.heap().live_blocks_of(checkpoint->pool)) {
     delta.ptrs_freed.push_back(pointer_to(block.address));
   }
@@ -347,7 +321,7 @@ cudaError_t Allocator::memcpyAsync(void* target, int target_device, const void* 
 }
 
 /// A shared page could not be moved or given back, and the receiver expects PyTorch's own format.
-cuda_caching::ShareableHandle Allocator::shareIpcHandle(void* /*address*/) {
+caching::ShareableHandle Allocator::shareIpcHandle(void* /*address*/) {
   refuse("share a CUDA tensor with another process");
 }
 

@@ -12,14 +12,9 @@
 
 namespace ullage::pytorch {
 
-namespace cuda_caching = c10::cuda::CUDACachingAllocator;
-
 /// PyTorch's whole interface for an allocator of CUDA tensors. It is never destroyed.
 class Allocator final : public ReleaseAllocator {
  public:
-  using Index = c10::DeviceIndex;
-  using PoolId = c10::MempoolId_t;
-
   /// Takes the place of PyTorch's own. It touches no driver.
   static void install(framework::FindHeap find_heap);
 
@@ -42,7 +37,6 @@ class Allocator final : public ReleaseAllocator {
   using CUDAAllocator::recordStream;
   void recordStream(const c10::DataPtr& block, c10::cuda::CUDAStream stream) override;
   void* getBaseAllocation(void* address, std::size_t* size) override;
-  c10::DataPtr allocateWithAddress(std::size_t size, void* address) override;
 
   // The cache, and its limits.
   void emptyCache(PoolId pool) override;
@@ -60,13 +54,9 @@ class Allocator final : public ReleaseAllocator {
   }
   void resetAccumulatedStats(Index device) override { gpu(device).heap().reset_totals(); }
   void resetPeakStats(Index device) override { gpu(device).heap().reset_peaks(); }
-  std::vector<cuda_caching::StreamSegmentSize> getExpandableSegmentSizes(Index device) override;
+  std::vector<caching::StreamSegmentSize> getExpandableSegmentSizes(Index device) override;
 
   // Snapshots and history.
-  cuda_caching::SnapshotInfo snapshot(PoolId pool, bool include_traces) override;
-  void recordHistory(bool enabled, caching::CreateContextFn gather, std::size_t most_entries,
-                     caching::RecordContext when, bool clears,
-                     const std::vector<std::string>& skipped) override;
   bool isHistoryEnabled() override {
     return initialized() && gpus_.front()->history().is_enabled();
   }
@@ -78,42 +68,38 @@ class Allocator final : public ReleaseAllocator {
     thread_notes().compile_contexts.push_back(name);
   }
   void popCompileContext() override;
-  bool supportsUserMetadata() override { return true; }
   void setUserMetadata(const std::string& text) override { thread_notes().user_metadata = text; }
   std::string getUserMetadata() override { return thread_notes().user_metadata; }
-  void annotateMemory(const void* address, const std::string& text) override;
   void attachAllocatorTraceTracker(caching::AllocatorTraceTracker tracker) override;
-  void attachOutOfMemoryObserver(cuda_caching::OutOfMemoryObserver observer) override;
-  void attachOomRejectionObserver(cuda_caching::OomRejectionObserver observer) override;
+  void attachOutOfMemoryObserver(caching::OutOfMemoryObserver observer) override;
 
   // Private pools.
   void beginAllocateToPool(Index device, PoolId pool, Gpu::Filter filter) override {
     gpu(device).begin_route(pool, std::move(filter));
   }
   void endAllocateToPool(Index device, PoolId pool) override { gpu(device).end_route(pool); }
-  void markCaptureBegin(Index device) override;
-  void markCaptureEnd(Index device) override;
+  using ReleaseAllocator::createOrIncrefPool;
   void createOrIncrefPool(Index device, PoolId pool,
                           std::shared_ptr<CUDAAllocator> source) override;
   void releasePool(Index device, PoolId pool) override { gpu(device).heap().remove_user(pool); }
   int getPoolUseCount(Index device, PoolId pool) override {
     return gpu(device).heap().count_users(pool);
   }
+  using ReleaseAllocator::setUseOnOOM;
   void setUseOnOOM(Index device, PoolId pool, bool lends) override;
   void setNoSplit(Index device, PoolId pool) override;
   bool checkPoolLiveAllocations(Index device, PoolId pool,
                                 const std::unordered_set<void*>& expected) override;
-  std::shared_ptr<cuda_caching::AllocatorState> getCheckpointState(Index device,
-                                                                   PoolId pool) override;
-  cuda_caching::CheckpointDelta setCheckpointPoolState(
-      Index device, std::shared_ptr<cuda_caching::AllocatorState> state) override;
+  std::shared_ptr<caching::AllocatorState> getCheckpointState(Index device, PoolId pool) override;
+  caching::CheckpointDelta setCheckpointPoolState(
+      Index device, std::shared_ptr<caching::AllocatorState> state) override;
 
   // Copies, other devices and other processes.
   void copy_data(void* target, const void* source, std::size_t size) const override;
   void enablePeerAccess(Index device, Index owner) override;
   cudaError_t memcpyAsync(void* target, int target_device, const void* source, int source_device,
                           std::size_t size, cudaStream_t stream, bool has_peer_access) override;
-  cuda_caching::ShareableHandle shareIpcHandle(void* address) override;
+  caching::ShareableHandle shareIpcHandle(void* address) override;
   std::shared_ptr<void> getIpcDevPtr(std::string handle) override {
     return native().getIpcDevPtr(std::move(handle));
   }
@@ -121,6 +107,14 @@ class Allocator final : public ReleaseAllocator {
  private:
   Allocator(CUDAAllocator& native, framework::FindHeap find_heap)
       : ReleaseAllocator(native), find_heap_(find_heap) {}
+
+  framework::TensorHeap& heap(Index device) override { return gpu(device).heap(); }
+  caching::SnapshotInfo complete_snapshot(caching::SnapshotInfo info, PoolId pool,
+                                          bool has_traces) override;
+  void record_history(bool enabled, caching::CreateContextFn gather, std::size_t most_entries,
+                      caching::RecordContext when, bool clears, const Actions& skipped) override;
+  void add_to_history(History::Entry::Action action, const void* address,
+                      const std::string& text) override;
 
   static void delete_block(void* address);
   bool deallocate(void* address);

@@ -2,15 +2,12 @@
 
 // From the heap's figures to PyTorch's.
 
-#include <c10/core/CachingDeviceAllocator.h>
-
 #include <algorithm>
 
 #include "framework/tensor_heap.hpp"
+#include "releases.hpp"
 
 namespace ullage::pytorch {
-
-namespace caching = c10::CachingDeviceAllocator;
 
 inline caching::Stat to_stat(const framework::Tally& tally) {
   return {.current = tally.current,
@@ -35,7 +32,7 @@ inline caching::DeviceStats to_device_stats(const framework::HeapFigures& figure
   stats.segment = to_stats(figures.segments);
   stats.reserved_bytes = to_stats(figures.reserved_bytes);
   for (const auto& [pool, tallies] : figures.reserved_by_pool) {
-    stats.reserved_bytes_by_private_pools[pool] = to_stats(tallies);
+    set_reserved_bytes(stats, pool, to_stats(tallies));
   }
   // The heap does not split this figure by size, so it all counts as large.
   stats.inactive_split_bytes = to_stats({figures.stranded_bytes, {}, figures.stranded_bytes});
@@ -55,7 +52,7 @@ inline caching::SegmentInfo to_segment_info(const framework::SegmentView& view,
   segment.device = device;
   segment.address = view.address;
   segment.total_size = view.size;
-  segment.stream = view.stream;
+  segment.stream = static_cast<cudaStream_t>(view.stream);
   segment.is_large = view.is_large;
   segment.is_expandable = view.is_run_of_pages;
   segment.owner_private_pool_id = view.pool;

@@ -2,6 +2,7 @@
 
 #include <c10/core/impl/GPUTrace.h>
 #include <c10/cuda/CUDACachingAllocator.h>
+#include <dlfcn.h>
 
 #include <algorithm>
 #include <atomic>
@@ -15,11 +16,19 @@
 
 namespace ullage::pytorch {
 
+/// Only the driver can tell. The runtime would make a context current in order to answer.
+inline bool thread_has_context() {
+  static const auto get_current =
+      reinterpret_cast<int (*)(void**)>(dlsym(dlopen("libcuda.so.1", RTLD_NOW), "cuCtxGetCurrent"));
+  void* context = nullptr;
+  return get_current(&context) == 0 && context != nullptr;
+}
+
 /// One device: its heap, and what PyTorch adds to that. Thread-safe, and never destroyed.
 class Gpu {
  public:
   using Filter = std::function<bool(cudaStream_t)>;
-  using Observer = c10::cuda::CUDACachingAllocator::OutOfMemoryObserver;
+  using Observer = caching::OutOfMemoryObserver;
 
   Gpu(c10::DeviceIndex index, framework::TensorHeap& heap, std::size_t total)
       : heap_(heap), index_(index), total_(total), history_(index) {}
@@ -47,21 +56,28 @@ class Gpu {
     choose_path();
   }
 
-  void begin_route(c10::MempoolId_t pool, Filter filter) {
-    // A capture follows, during which the heap could not try out the driver.
+  void begin_route(framework::PoolId pool, Filter filter) {
+    // A capture may follow, during which the heap could not try out the driver.
     heap_.prepare();
+    const bool is_capture = stands_for_capture(filter);
     const std::lock_guard guard(mutex_);
     TORCH_CHECK(route_to(pool) == routes_.end(),
                 "beginAllocateToPool: already recording to mempool_id");
     heap_.add_user(pool, nullptr);
-    routes_.insert(routes_.begin(), {pool, std::move(filter)});
+    routes_.insert(routes_.begin(), {pool, std::move(filter), is_capture});
+    if (is_capture) {
+      heap_.begin_capture();
+    }
     choose_path();
   }
 
-  void end_route(c10::MempoolId_t pool) {
+  void end_route(framework::PoolId pool) {
     const std::lock_guard guard(mutex_);
     const auto route = route_to(pool);
     TORCH_CHECK(route != routes_.end(), "endAllocatePool: not currently recording to mempool_id");
+    if (route->is_capture) {
+      heap_.end_capture();
+    }
     routes_.erase(route);
     choose_path();
   }
@@ -83,8 +99,9 @@ class Gpu {
 
  private:
   struct Route {
-    c10::MempoolId_t pool;
+    framework::PoolId pool;
     Filter filter;
+    bool is_capture;  ///< Whether the heap takes it for a capture, of which nothing else tells.
   };
 
   /// Whether nothing but the heap needs to hear of a block.
@@ -95,12 +112,12 @@ class Gpu {
 
   void choose_path() { is_plain_ = routes_.empty() && !history_.wants_events(); }
 
-  std::vector<Route>::iterator route_to(c10::MempoolId_t pool) {
+  std::vector<Route>::iterator route_to(framework::PoolId pool) {
     return std::find_if(routes_.begin(), routes_.end(),
                         [&](const Route& route) { return route.pool == pool; });
   }
 
-  c10::MempoolId_t pool_for(void* stream) {
+  framework::PoolId pool_for(void* stream) {
     const std::lock_guard guard(mutex_);
     const auto route = std::find_if(routes_.begin(), routes_.end(), [&](const Route& each) {
       return each.filter(static_cast<cudaStream_t>(stream));
@@ -109,8 +126,9 @@ class Gpu {
   }
 
   [[gnu::noinline]] void* allocate_slowly(framework::HeapRequest request) {
-    // `cudaMalloc` would have made the context current, and libraries have come to rely on that.
-    C10_CUDA_CHECK(c10::cuda::SetDevice(index_, /*force=*/true));
+    // Libraries rely on `cudaMalloc` to give a thread a context. It never replaces the thread's
+    // own.
+    C10_CUDA_CHECK(c10::cuda::SetDevice(index_, /*force=*/!thread_has_context()));
     const History::Scope scope(history_, caching::RecordContext::STATE);
     request.pool = pool_for(request.stream);
     framework::HeapRefusal refusal;

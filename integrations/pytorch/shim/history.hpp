@@ -15,8 +15,6 @@
 
 namespace ullage::pytorch {
 
-using Context = std::shared_ptr<c10::GatheredContext>;
-
 /// What a thread adds to the entries that it causes.
 struct ThreadNotes {
   Context context;
@@ -110,7 +108,7 @@ class History final : public framework::HeapListener {
     const std::lock_guard guard(mutex_);
     Entry entry = entry_for(action, details, thread_notes().context);
     if (metadata != nullptr) {
-      entry.user_metadata_ = *metadata;
+      set_user_metadata(entry, *metadata);
     }
     keep(std::move(entry));
   }
@@ -137,16 +135,11 @@ class History final : public framework::HeapListener {
                                 const Context& context) const {
     const ThreadNotes& notes = thread_notes();
     const bool has_stack = options_.when >= caching::RecordContext::ALLOC;
-    return {action,
-            device_,
-            event.address,
-            event.size,
-            event.stream,
-            event.pool,
-            c10::getApproximateTime(),
-            has_stack ? context : nullptr,
-            notes.compile_contexts.empty() ? "N/A" : notes.compile_contexts.back(),
-            notes.user_metadata};
+    Entry entry(action, device_, event.address, event.size, static_cast<cudaStream_t>(event.stream),
+                event.pool, c10::getApproximateTime(), has_stack ? context : nullptr,
+                notes.compile_contexts.empty() ? "N/A" : notes.compile_contexts.back());
+    set_user_metadata(entry, notes.user_metadata);
+    return entry;
   }
 
   void keep(Entry entry) {
