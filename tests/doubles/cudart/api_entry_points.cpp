@@ -88,4 +88,12 @@ extern "C" cudaError_t cudaGetDriverEntryPointByVersion(const char* name, void**
   });
 }
 
+#if CUDART_VERSION < 13000
+extern "C" cudaError_t cudaGetDriverEntryPoint(const char* name, void** function,
+                                               unsigned long long flags,
+                                               cudaDriverEntryPointQueryResult* status) {
+  return cudaGetDriverEntryPointByVersion(name, function, CUDART_VERSION, flags, status);
+}
+#endif
+
 }  // namespace ullage::testing::runtime_model

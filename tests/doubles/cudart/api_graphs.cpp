@@ -1,6 +1,27 @@
 #include "doubles/cudart/runtime.hpp"
 
 namespace ullage::testing::runtime_model {
+namespace {
+
+cudaError_t describe_capture(cudaStream_t stream, cudaStreamCaptureStatus* status,
+                             unsigned long long* id, cudaGraph_t* graph,
+                             const cudaGraphNode_t** dependencies, const cudaGraphEdgeData** edges,
+                             std::size_t* count) {
+  return in_context([&] {
+    CUstreamCaptureStatus found = CU_STREAM_CAPTURE_STATUS_NONE;
+    cuuint64_t found_id = 0;
+    const CUresult result =
+        cuStreamGetCaptureInfo(stream, &found, &found_id, graph, dependencies,
+                               reinterpret_cast<const CUgraphEdgeData**>(edges), count);
+    *status = static_cast<cudaStreamCaptureStatus>(found);
+    if (id != nullptr) {
+      *id = found_id;
+    }
+    return result;
+  });
+}
+
+}  // namespace
 
 extern "C" {
 
@@ -22,26 +43,23 @@ cudaError_t cudaStreamEndCapture(cudaStream_t stream, cudaGraph_t* graph) {
   return in_context([&] { return cuStreamEndCapture(stream, graph); });
 }
 
+#if CUDART_VERSION >= 13000
 cudaError_t cudaStreamGetCaptureInfo(cudaStream_t stream, cudaStreamCaptureStatus* status,
                                      unsigned long long* id, cudaGraph_t* graph,
                                      const cudaGraphNode_t** dependencies,
                                      const cudaGraphEdgeData** edges, std::size_t* count) {
-  return in_context([&] {
-    CUstreamCaptureStatus found = CU_STREAM_CAPTURE_STATUS_NONE;
-    cuuint64_t found_id = 0;
-    const CUresult result =
-        cuStreamGetCaptureInfo(stream, &found, &found_id, graph, dependencies,
-                               reinterpret_cast<const CUgraphEdgeData**>(edges), count);
-    *status = static_cast<cudaStreamCaptureStatus>(found);
-    if (id != nullptr) {
-      *id = found_id;
-    }
-    return result;
-  });
+  return describe_capture(stream, status, id, graph, dependencies, edges, count);
 }
+#else
+cudaError_t cudaStreamGetCaptureInfo(cudaStream_t stream, cudaStreamCaptureStatus* status,
+                                     unsigned long long* id, cudaGraph_t* graph,
+                                     const cudaGraphNode_t** dependencies, std::size_t* count) {
+  return describe_capture(stream, status, id, graph, dependencies, nullptr, count);
+}
+#endif
 
 cudaError_t cudaStreamIsCapturing(cudaStream_t stream, cudaStreamCaptureStatus* status) {
-  return cudaStreamGetCaptureInfo(stream, status, nullptr, nullptr, nullptr, nullptr, nullptr);
+  return describe_capture(stream, status, nullptr, nullptr, nullptr, nullptr, nullptr);
 }
 
 cudaError_t cudaGraphGetNodes(cudaGraph_t graph, cudaGraphNode_t* nodes, std::size_t* count) {

@@ -27,8 +27,15 @@ cudaError_t cudaLaunchKernelExC(const cudaLaunchConfig_t* configuration, const v
   return launch_on(configuration->stream);
 }
 
+cudaError_t cudaLaunchCooperativeKernel(const void* /*function*/, dim3 /*grid*/, dim3 /*block*/,
+                                        void** /*arguments*/, std::size_t /*shared*/,
+                                        cudaStream_t stream) {
+  return launch_on(stream);
+}
+
 cudaError_t cudaFuncGetAttributes(cudaFuncAttributes* attributes, const void* /*function*/) {
   *attributes = {};
+  attributes->numRegs = 32;
   attributes->maxThreadsPerBlock = 1024;
   attributes->ptxVersion = 90;
   attributes->binaryVersion = 90;
@@ -47,6 +54,12 @@ cudaError_t cudaOccupancyMaxActiveBlocksPerMultiprocessorWithFlags(int* blocks,
                                                                    unsigned /*flags*/) {
   *blocks = 1;
   return cudaSuccess;
+}
+
+cudaError_t cudaOccupancyMaxActiveBlocksPerMultiprocessor(int* blocks, const void* function,
+                                                          int block_size, std::size_t shared) {
+  return cudaOccupancyMaxActiveBlocksPerMultiprocessorWithFlags(blocks, function, block_size,
+                                                                shared, 0);
 }
 
 // The code that nvcc generates calls the rest, by these names.
@@ -74,6 +87,7 @@ cudaError_t __cudaPopCallConfiguration(dim3* /*grid*/, dim3* /*block*/, std::siz
   return cudaSuccess;
 }
 
+#if CUDART_VERSION >= 13000
 cudaError_t __cudaGetKernel(cudaKernel_t* kernel, const void* function) {
   *kernel = static_cast<cudaKernel_t>(const_cast<void*>(function));
   return cudaSuccess;
@@ -83,6 +97,7 @@ cudaError_t __cudaLaunchKernel(cudaKernel_t /*kernel*/, dim3 /*grid*/, dim3 /*bl
                                void** /*arguments*/, std::size_t /*shared*/, cudaStream_t stream) {
   return launch_on(stream);
 }
+#endif
 
 // NOLINTEND(readability-identifier-naming)
 

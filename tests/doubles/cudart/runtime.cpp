@@ -9,7 +9,7 @@
 namespace ullage::testing::runtime_model {
 namespace {
 
-constexpr int kOldestDriver = 13000;
+constexpr int kOldestDriver = CUDART_VERSION / 1000 * 1000;
 
 constinit std::mutex contexts_mutex;
 constinit std::array<CUcontext, driver_model::kMaxDevices> contexts{};

@@ -21,6 +21,7 @@ PREFIXES = {
     "libcufft": ("cufft",),
     "libcufile": ("cuFile",),
     "libcupti": ("cupti",),
+    "libcurand": ("curand",),
     "libcusolver": ("cusolver",),
     "libcusparseLt": ("cusparseLt",),
     "libcusparse": ("cusparse",),
@@ -92,7 +93,6 @@ def main():
     for stem, file_name in find_file_names(libraries).items():
         source = source_of(stem, symbols[stem])
         if stem == "libcudart":
-            compile_c(source, "-c", "-o", output / "libcudart.o")
             continue
         script = output / f"{stem}.map"
         script.write_text(version_script_of(symbols[stem]))
