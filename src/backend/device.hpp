@@ -130,8 +130,14 @@ class DeviceDriver {
   /// All that this process holds of the device, if the driver can tell. Creates no context.
   virtual std::optional<Bytes> held_by_process() { return std::nullopt; }
 
-  /// The driver's own word, which a probe may overrule.
-  [[nodiscard]] virtual bool advertises_virtual_memory() const { return false; }
+  /// All that every process holds of the device. It is much cheaper than `held_by_process`, and
+  /// answers only on a thread whose current device this is.
+  virtual std::optional<Bytes> held_by_all() { return std::nullopt; }
+
+  /// Tries virtual memory just as the driver advertises it, which is how other libraries use it.
+  virtual Status try_virtual_memory() {
+    return Error(ErrorCode::unavailable, "the device has no virtual memory");
+  }
 
   /// Whether the calling thread has chosen this device, through its driver. Creates no context.
   virtual bool is_current() { return false; }

@@ -96,7 +96,7 @@ void ullage_private_follow_budgets() {
 
 int ullage_private_has_virtual_memory(const char* device) {
   const Result<DeviceState*> found = find_device(device);
-  return found && (*found)->driver().advertises_virtual_memory() ? 1 : 0;
+  return found && (*found)->driver().try_virtual_memory() ? 1 : 0;
 }
 
 std::uint64_t ullage_private_measure_process(const char* device) {

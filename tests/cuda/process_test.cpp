@@ -56,11 +56,34 @@ TEST_P(LedgerOnCuda, WhatNvmlCannotTellIsUnknown) {
 }
 
 INSTANTIATE_TEST_SUITE_P(, LedgerOnCuda,
-                         ::testing::Values("nvml_usage_unavailable=1", "nvml_init_error=9"));
+                         ::testing::Values("nvml_usage_unavailable=1", "nvml_init_error=9",
+                                           "nvml_list_error=4", "nvml_mps=1,nvml_pid_offset=1000"));
 
 TEST_F(OnCuda, InAContainerTheOnlyProcessThatNvmlListsIsOurs) {
   cuda_double::configure("nvml_pid_offset=1000");
   const Pool pool = make_pool();
+  EXPECT_EQ(gpu().memory()->rest_of_process_bytes, 256 * kMiB);
+}
+
+TEST_F(OnCuda, TheServerOfMpsIsNotTakenForThisProcess) {
+  cuda_double::configure("nvml_mps=1");
+  const Pool pool = make_pool();
+  EXPECT_EQ(gpu().memory()->rest_of_process_bytes, 256 * kMiB);
+}
+
+TEST_F(OnCuda, AnIdThatSeveralProcessesShareIsNobodysOwn) {
+  cuda_double::configure("nvml_one_pid=1");
+  const Pool pool = make_pool();
+  EXPECT_EQ(gpu().memory()->rest_of_process_bytes, 256 * kMiB);
+  cuda_double::configure("other_process_bytes=1GiB");
+  EXPECT_EQ(gpu().memory()->rest_of_process_bytes, std::nullopt);
+}
+
+TEST_F(OnCuda, ThisProcessIsFoundAgainWhenTheIdTakenForItHasGone) {
+  cuda_double::configure("nvml_pid_offset=1000");
+  const Pool pool = make_pool();
+  EXPECT_EQ(gpu().memory()->rest_of_process_bytes, 256 * kMiB);
+  cuda_double::configure("nvml_pid_offset=2000");
   EXPECT_EQ(gpu().memory()->rest_of_process_bytes, 256 * kMiB);
 }
 

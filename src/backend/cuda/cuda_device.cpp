@@ -4,6 +4,7 @@
 
 #include "backend/cuda/cuda_context.hpp"
 #include "backend/cuda_like/device_list.hpp"
+#include "backend/cuda_like/probe.hpp"
 #include "backend/nvml/nvml.hpp"
 
 namespace ullage::detail {
@@ -57,8 +58,27 @@ class CudaDriver final : public DeviceDriver {
     return seen ? seen->this_process : std::nullopt;
   }
 
-  [[nodiscard]] bool advertises_virtual_memory() const override {
-    return api_->has(ordinal_, kAttributeVirtualMemory);
+  std::optional<Bytes> held_by_all() override {
+    if (!is_current()) {
+      return std::nullopt;
+    }
+    int mode = cuda_like::kCaptureModeRelaxed;
+    std::size_t free = 0;
+    std::size_t total = 0;
+    api_->try_call(api_->exchange_capture_mode, &mode);
+    const Code code = api_->try_call(api_->get_memory_info, &free, &total);
+    api_->try_call(api_->exchange_capture_mode, &mode);
+    return code == kSuccess ? std::optional(excess_over(total, free)) : std::nullopt;
+  }
+
+  Status try_virtual_memory() override {
+    const Result<Context> context = retain_context();
+    if (!context) {
+      return context.error();
+    }
+    Status status = cuda_like::probe_virtual_memory(CudaGpu(*api_, ordinal_, total_, *context));
+    api_->release_primary_context.call(ordinal_);
+    return status;
   }
 
   /// Any context on the device counts, not only the primary.

@@ -24,11 +24,12 @@ struct ProcessInfo {
   unsigned compute_instance;
 };
 
-#define ULLAGE_NVML_FUNCTIONS(X)                       \
-  X(nvmlInit_v2, ())                                   \
-  X(nvmlDeviceGetHandleByUUID, (const char*, Device*)) \
-  X(nvmlDeviceGetMemoryInfo, (Device, MemoryInfo*))    \
-  X(nvmlDeviceGetComputeRunningProcesses_v3, (Device, unsigned*, ProcessInfo*))
+#define ULLAGE_NVML_FUNCTIONS(X)                                                \
+  X(nvmlInit_v2, ())                                                            \
+  X(nvmlDeviceGetHandleByUUID, (const char*, Device*))                          \
+  X(nvmlDeviceGetMemoryInfo, (Device, MemoryInfo*))                             \
+  X(nvmlDeviceGetComputeRunningProcesses_v3, (Device, unsigned*, ProcessInfo*)) \
+  X(nvmlDeviceGetMPSComputeRunningProcesses_v3, (Device, unsigned*, ProcessInfo*))
 
 struct Api {
 // NOLINTNEXTLINE(bugprone-macro-parentheses)

@@ -9,6 +9,7 @@
 
 #include "backend/nvml/api.hpp"
 #include "backend/shared_library.hpp"
+#include "core/fork.hpp"
 
 namespace ullage::detail::nvml {
 namespace {
@@ -42,14 +43,32 @@ std::optional<Device> find_device(const Api& api, const Uuid& uuid) {
   return std::nullopt;
 }
 
-std::vector<ProcessInfo> list_processes(const Api& api, Device device) {
+/// Finding a device walks all of the machine's, so each is found only once.
+std::optional<Device> device_with(const Api& api, const Uuid& uuid) {
+  static auto& known = *new std::map<Uuid, Device>;
+  {
+    const RecordsLock lock;
+    if (const auto entry = known.find(uuid); entry != known.end()) {
+      return entry->second;
+    }
+  }
+  const std::optional<Device> device = find_device(api, uuid);
+  if (device) {
+    const RecordsLock lock;
+    known[uuid] = *device;
+  }
+  return device;
+}
+
+std::vector<ProcessInfo> list_processes(Code (*list)(Device, unsigned*, ProcessInfo*),
+                                        Device device) {
   constexpr int kTries = 4;
   unsigned count = 8;
   for (int tries = 0; tries < kTries; ++tries) {
     // More processes may start between two calls.
     count *= 2;
     std::vector<ProcessInfo> processes(count);
-    const Code code = api.nvmlDeviceGetComputeRunningProcesses_v3(device, &count, processes.data());
+    const Code code = list(device, &count, processes.data());
     if (code != kInsufficientSize) {
       processes.resize(code == kSuccess ? count : 0);
       return processes;
@@ -58,11 +77,29 @@ std::vector<ProcessInfo> list_processes(const Api& api, Device device) {
   return {};
 }
 
+/// A sandbox may list all its processes under one id, whose figure is then nobody's own.
+void add_processes(const std::vector<ProcessInfo>& processes, Figures& figures) {
+  std::set<unsigned> seen;
+  for (const ProcessInfo& process : processes) {
+    const bool is_known = seen.insert(process.pid).second && process.used != kNotAvailable;
+    figures.by_process[process.pid] = is_known ? std::optional<Bytes>(process.used) : std::nullopt;
+  }
+}
+
+const std::optional<Api>& loaded_api() {
+  static const std::optional<Api> api = load();
+  return api;
+}
+
 }  // namespace
 
+bool is_available() {
+  return loaded_api().has_value();
+}
+
 Figures read(const Uuid& uuid) {
-  static const std::optional<Api> api = load();
-  const std::optional<Device> device = api ? find_device(*api, uuid) : std::nullopt;
+  const std::optional<Api>& api = loaded_api();
+  const std::optional<Device> device = api ? device_with(*api, uuid) : std::nullopt;
   Figures figures;
   if (!device) {
     return figures;
@@ -70,9 +107,10 @@ Figures read(const Uuid& uuid) {
   if (MemoryInfo memory{}; api->nvmlDeviceGetMemoryInfo(*device, &memory) == kSuccess) {
     figures.free = memory.free;
   }
-  for (const ProcessInfo& process : list_processes(*api, *device)) {
-    figures.by_process[process.pid] =
-        process.used != kNotAvailable ? std::optional<Bytes>(process.used) : std::nullopt;
+  // The clients of MPS have a list of their own, and the usual one has their server.
+  for (const auto list : {api->nvmlDeviceGetComputeRunningProcesses_v3,
+                          api->nvmlDeviceGetMPSComputeRunningProcesses_v3}) {
+    add_processes(list_processes(list, *device), figures);
   }
   return figures;
 }
@@ -97,6 +135,9 @@ std::optional<Bytes> OwnEntry::bytes_in(const Figures& figures, bool has_context
   }
   if (!has_context) {
     return 0;
+  }
+  if (id_ && !figures.by_process.contains(*id_)) {
+    id_.reset();
   }
   const auto own_pid = static_cast<unsigned>(::getpid());
   // A context shows in NVML a moment before the driver admits to it, so our own id always counts,

@@ -17,6 +17,8 @@ struct Figures {
   std::map<unsigned, std::optional<Bytes>> by_process;  ///< Those that have a context.
 };
 
+bool is_available();
+
 /// What NVIDIA's management library says of a device, which needs no context. Thread-safe.
 Figures read(const Uuid& uuid);
 

@@ -25,8 +25,10 @@ using driver_model::Settings;
 constexpr std::uint64_t kFirstHandle = 7ULL << 56;
 constexpr std::uint64_t kFirstOtherPid = 5'000'000;  // Above any that Linux gives out.
 constexpr unsigned kNoInstance = 0xFFFFFFFF;
+constexpr nvmlProcessInfo_t kMpsServer{4'999'999, 30ULL << 20, kNoInstance, kNoInstance};
 
 std::atomic<int> initialisations;
+std::atomic<unsigned> listings;
 
 std::size_t index_of(nvmlDevice_t device) {
   return std::bit_cast<std::uint64_t>(device) - kFirstHandle;
@@ -67,7 +69,8 @@ std::vector<nvmlProcessInfo_t> processes_on(std::size_t device) {
   const auto add = [&](std::uint64_t pid, std::uint64_t bytes) {
     const auto unavailable = static_cast<std::uint64_t>(NVML_VALUE_NOT_AVAILABLE);
     const std::uint64_t shown = settings.nvml_usage_unavailable != 0 ? unavailable : bytes;
-    processes.push_back({static_cast<unsigned>(pid), shown, kNoInstance, kNoInstance});
+    const std::uint64_t id = settings.nvml_one_pid != 0 ? settings.nvml_one_pid : pid;
+    processes.push_back({static_cast<unsigned>(id), shown, kNoInstance, kNoInstance});
   };
 
   std::uint64_t unshared = settings.other_process_bytes;
@@ -82,15 +85,29 @@ std::vector<nvmlProcessInfo_t> processes_on(std::size_t device) {
   return processes;
 }
 
+enum class List { compute, mps_clients };
+
+std::vector<nvmlProcessInfo_t> processes_in(List list, std::size_t device) {
+  std::vector<nvmlProcessInfo_t> processes = processes_on(device);
+  const bool has_mps = current_settings().nvml_mps != 0;
+  if (has_mps == (list == List::mps_clients)) {
+    return processes;
+  }
+  return has_mps && !processes.empty() ? std::vector{kMpsServer} : std::vector<nvmlProcessInfo_t>();
+}
+
 template <typename Entry>
-nvmlReturn_t list_processes(nvmlDevice_t device, unsigned* count, Entry* entries) {
+nvmlReturn_t list_processes(List list, nvmlDevice_t device, unsigned* count, Entry* entries) {
   const bool has_buffer = count != nullptr && (*count == 0 || entries != nullptr);
   const nvmlReturn_t result =
       admit("nvmlDeviceGetComputeRunningProcesses", exists(device) && has_buffer);
   if (result != NVML_SUCCESS) {
     return result;
   }
-  const std::vector<nvmlProcessInfo_t> processes = processes_on(index_of(device));
+  if (const std::uint64_t error = current_settings().nvml_list_error; error != 0) {
+    return static_cast<nvmlReturn_t>(error);
+  }
+  const std::vector<nvmlProcessInfo_t> processes = processes_in(list, index_of(device));
   const bool fits = processes.size() <= *count;
   *count = static_cast<unsigned>(processes.size());
   if (!fits) {
@@ -206,12 +223,23 @@ nvmlReturn_t nvmlDeviceGetMemoryInfo(nvmlDevice_t device, nvmlMemory_t* memory) 
 
 nvmlReturn_t nvmlDeviceGetComputeRunningProcesses_v3(nvmlDevice_t device, unsigned* count,
                                                      nvmlProcessInfo_t* entries) {
-  return list_processes(device, count, entries);
+  ++listings;
+  return list_processes(List::compute, device, count, entries);
+}
+
+nvmlReturn_t nvmlDeviceGetMPSComputeRunningProcesses_v3(nvmlDevice_t device, unsigned* count,
+                                                        nvmlProcessInfo_t* entries) {
+  return list_processes(List::mps_clients, device, count, entries);
+}
+
+/// No part of NVML. It tells a test how often ullage has listed a device's processes.
+unsigned nvmlDoubleCountListings() {
+  return listings;
 }
 
 nvmlReturn_t nvmlDeviceGetComputeRunningProcesses(nvmlDevice_t device, unsigned* count,
                                                   nvmlProcessInfo_v1_t* entries) {
-  return list_processes(device, count, entries);
+  return list_processes(List::compute, device, count, entries);
 }
 
 nvmlReturn_t nvmlSystemGetCudaDriverVersion_v2(int* version) {

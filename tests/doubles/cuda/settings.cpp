@@ -33,6 +33,9 @@ constexpr auto kKeys = std::to_array<SettingKey<Settings>>({
     {"nvml_init_error", &Settings::nvml_init_error},
     {"nvml_pid_offset", &Settings::nvml_pid_offset},
     {"nvml_usage_unavailable", &Settings::nvml_usage_unavailable},
+    {"nvml_list_error", &Settings::nvml_list_error},
+    {"nvml_one_pid", &Settings::nvml_one_pid},
+    {"nvml_mps", &Settings::nvml_mps},
     {"nvml_other_processes", &Settings::nvml_other_processes},
     {"corrupt_copies", &Settings::corrupt_copies},
 });

@@ -31,6 +31,9 @@ struct Settings {
   std::uint64_t nvml_init_error = 0;
   std::uint64_t nvml_pid_offset = 0;  ///< A container sees the host's process ids.
   std::uint64_t nvml_usage_unavailable = 0;
+  std::uint64_t nvml_list_error = 0;  ///< Under MIG, processes cannot be listed for the whole GPU.
+  std::uint64_t nvml_one_pid = 0;     ///< A sandbox lists all its processes under this id.
+  std::uint64_t nvml_mps = 0;         ///< The server is listed, and its clients are listed apart.
   std::uint64_t nvml_other_processes = 1;  ///< How many share `other_process_bytes`.
   std::uint64_t corrupt_copies = 0;        ///< Flips a byte in each copy to the host.
 
