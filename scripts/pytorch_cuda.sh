@@ -103,7 +103,7 @@ use_pytorch_cuda() {
     export LD_PRELOAD=$runtime${LD_PRELOAD:+:$LD_PRELOAD}
   fi
   export ULLAGE_PYTORCH_RELEASES=$pytorch_releases ULLAGE_CUDA_12_HOME=$cuda_12
-  export CUDA_HOME=$nvidia/nvidia/cu13
+  export ULLAGE_CUDA_13_HOME=$nvidia/nvidia/cu13 CUDA_HOME=$nvidia/nvidia/cu13
   if is_for_cuda_12; then
     CUDA_HOME=$cuda_12
   fi
