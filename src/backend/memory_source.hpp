@@ -28,6 +28,10 @@ class MemorySource {
   MemorySource& operator=(const MemorySource&) = delete;
   virtual ~MemorySource() = default;
 
+  /// Fails if the device could not give `size` more bytes now. It keeps nothing, and may pass what
+  /// the device then refuses.
+  virtual Status check_room_for(Bytes /*size*/) { return {}; }
+
   virtual Status allow_access_from(DeviceContext& /*peer*/) {
     return Error(ErrorCode::unavailable, "this back end has no peer access");
   }

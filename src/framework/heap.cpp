@@ -57,14 +57,14 @@ Heap::Heap(DeviceState& device, Bytes total)
   if (device_.is_inherited()) [[unlikely]] {
     return true;
   }
-  const Guard guard(lock_);
+  std::unique_lock guard(lock_);
   const HeldBlock* block = live_.find(address_of(address));
   if (block == nullptr) [[unlikely]] {
     return false;
   }
   if (!is_quick_ || block->is_private || block->has_other_streams) [[unlikely]] {
-    free_slowly(*block);
-    return true;
+    guard.unlock();
+    return free_slowly(address_of(address));
   }
   tallies_.freed(block->requested);
   if (report_ != nullptr) {
@@ -87,7 +87,7 @@ void* Heap::allocate(const framework::HeapRequest& request,
   if (attempt.address == 0 && !attempt.fault) {
     wait_for_freed_blocks();
     release_private_memory(framework::kNoPool);
-    follow_budget();
+    enforce_budget();
     attempt = try_to_allocate(request, /*may_spill=*/true);
     const Guard guard(lock_);
     ++measured_.retries;
@@ -124,13 +124,14 @@ void Heap::empty_cache(PoolId pool) noexcept {
 
 void Heap::set_limit(std::size_t bytes) noexcept {
   limit_ = bytes;
-  follow_budget();
+  enforce_budget();
 }
 
 std::size_t Heap::largest_block() noexcept {
   if (!open()) {
     return 0;
   }
+  catch_up();
   // Spill is left out: a workspace there would make the fastest kernel the slowest.
   const Statistics pool = engine_->statistics();
   const Bytes most =
@@ -156,10 +157,35 @@ void Heap::follow_budget() {
   if (const std::optional<Bytes> process = account_.measure_process()) {
     account_.note_process(*process, std::max(before, engine_->resident()));
   }
-  pool_->set_budget(allowed_bytes());
+  pool_->expect_less_room();
+  const Bytes allowed = allowed_bytes();
+  if (allowed != budget_in_force_ || engine_->resident() > allowed || engine_->has_unused_spill()) {
+    const Guard guard(lock_);
+    is_behind_ = true;
+    choose_path();
+  }
+}
+
+void Heap::enforce_budget() {
+  follow_budget();
+  catch_up();
+}
+
+void Heap::catch_up() {
+  if (!is_behind_ || !is_usable()) {
+    return;
+  }
+  {
+    const Guard guard(lock_);
+    is_behind_ = false;
+    choose_path();
+  }
+  const Bytes allowed = allowed_bytes();
+  pool_->set_budget(allowed);
+  budget_in_force_ = allowed;
   engine_->release_unused_spill();
-  // Freed blocks that queued work may touch would otherwise be used again, past the budget.
-  if (engine_->resident() > allowed_bytes() && !streams_->has_capture()) {
+  // Idle memory would otherwise be used again, past the budget.
+  if (engine_->resident() > allowed) {
     engine_->trim();
   }
 }
@@ -185,6 +211,7 @@ Status Heap::open() {
     return own.error();
   }
   pool_ = *pool;
+  pool_->distrust_streams();
   segment_stream_ = (*own)->timeline().stream();
   holds_[segment_stream_.handle] = std::move(*own);
   GpuReport* report = account_.start_report(GpuAllocator::ullage);
@@ -195,7 +222,7 @@ Status Heap::open() {
     choose_path();
   }
   is_open_ = true;
-  follow_budget();
+  enforce_budget();
   return {};
 }
 
@@ -220,10 +247,8 @@ Heap::Attempt Heap::try_to_allocate(const framework::HeapRequest& request, bool 
   if (request.size > kMaxSize / 2) {
     return {};
   }
-  {
-    const Guard guard(lock_);
-    collect_finished();
-  }
+  collect_finished();
+  catch_up();
   const Stream stream{request.stream};
   if (request.pool == framework::kNoPool && request.stream_lasts && hold(stream)) {
     return allocate_in_main_pool(request.size, stream, may_spill);
@@ -254,7 +279,7 @@ Result<Block, Refusal> Heap::take_from_pool(Bytes size, Stream stream, Terms ter
     return block;
   }
   // Libraries may have grown since the last look. Asking costs little beside mapping pages.
-  follow_budget();
+  enforce_budget();
   if (engine_->resident() <= allowed_bytes()) {
     return block;
   }
@@ -278,22 +303,23 @@ void Heap::describe_failure(Bytes size, framework::HeapRefusal& refusal) {
       budget < allowed_bytes()) {
     shortage.scope_limit = budget;
   }
-  // What is idle could have gone, so it is no part of the cause.
-  engine_->trim();
-  shortage.free = free_on_device();
+  const Bytes free = free_on_device();
   {
     const Guard guard(lock_);
     recount_reserved();
     const Statistics pool = engine_->statistics();
+    // What is idle could have gone, so it is no part of the cause.
+    const Bytes idle = streams_->has_capture() ? 0 : pool.idle_bytes;
+    shortage.free = free + idle;
     shortage.live = excess_over(tallies_.live_bytes(), pool.spilled_bytes + pool.paused_bytes);
     shortage.reserved =
-        excess_over(static_cast<Bytes>(measured_.reserved_bytes[kAllSizes].current), away_);
+        excess_over(static_cast<Bytes>(measured_.reserved_bytes[kAllSizes].current), away_ + idle);
     shortage.in_private_pools = unused_in_private_pools();
   }
   refusal = {.is_out_of_memory = true,
              .cause_and_cure = describe_shortage(account_.complete(shortage)),
              .allowed_bytes = std::min(allowed_bytes(), account_.total()),
-             .free_bytes = shortage.free};
+             .free_bytes = free};
 }
 
 Bytes Heap::free_on_device() {
@@ -321,19 +347,25 @@ void Heap::report_if_spilled(const Block& block, Stream stream) noexcept {
   }
 }
 
-[[gnu::noinline]] void Heap::free_slowly(const HeldBlock& found) {
-  const HeldBlock block = found;
-  live_.remove(found);
+[[gnu::noinline]] bool Heap::free_slowly(Address address) {
+  std::unique_lock guard(lock_);
+  const HeldBlock* found = live_.find(address);
+  if (found == nullptr) {
+    return false;
+  }
+  const HeldBlock block = *found;
+  live_.remove(*found);
   tallies_.freed(block.requested);
   if (report_ != nullptr) {
     report_->note_live(tallies_.requested_bytes());
   }
   tell(Change::freed, block);
   if (block.has_other_streams) {
-    begin_waiting(block);
+    begin_waiting(block, std::move(guard));
   } else {
     make_reusable(block);
   }
+  return true;
 }
 
 void Heap::make_reusable(const HeldBlock& block) {

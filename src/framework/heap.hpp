@@ -1,6 +1,7 @@
 #pragma once
 
 #include <atomic>
+#include <deque>
 #include <map>
 #include <mutex>
 #include <unordered_map>
@@ -19,7 +20,7 @@ namespace ullage::detail {
 /// Blocks come straight from the process's pool, except in two cases, where they come from segments
 /// of it: a private pool's, and those on a stream that may be destroyed.
 ///
-/// `lock_` is never held across a wait for the device, nor while the pool grows.
+/// `lock_` is never held across a call to the driver.
 class Heap final : public framework::TensorHeap {
  public:
   using PoolId = framework::PoolId;
@@ -55,8 +56,12 @@ class Heap final : public framework::TensorHeap {
   std::vector<framework::SegmentView> segments() noexcept override;
   void set_listener(framework::HeapListener* listener) noexcept override;
 
-  /// Measures the rest of the process again, and gives the pool what the budget then leaves.
+  /// Measures the rest of the process again, and leaves any work that follows to the next
+  /// allocation. It touches no stream and no page, so it cannot disturb the program's captures.
   void follow_budget();
+
+  /// The same, and does that work now. Only for the program's own threads.
+  void enforce_budget();
 
  private:
   using Change = framework::HeapEvent::Kind;
@@ -72,8 +77,21 @@ class Heap final : public framework::TensorHeap {
   /// A freed block that other streams may still be using.
   struct Waiting {
     HeldBlock block;
-    std::vector<StreamUse> unmarked;  ///< No event can be recorded during a capture.
-    std::vector<Fence> fences{};
+    std::size_t streams_left = 0;
+  };
+
+  /// The freed blocks that wait for one stream, the oldest first.
+  struct StreamWaits {
+    struct Wait {
+      Address block = 0;
+      Fence fence{};  ///< Null until it is marked, which cannot be done during a capture.
+    };
+
+    /// Gives a fence to those that have none, if it can.
+    void mark();
+
+    StreamUse use;
+    std::deque<Wait> waits{};
   };
 
   /// The outcome of one try. It has neither a block nor a fault if memory was short.
@@ -87,9 +105,13 @@ class Heap final : public framework::TensorHeap {
   Status open();
   [[nodiscard]] bool is_usable() const noexcept;
   bool hold(Stream stream);
+
+  /// Does the work that `follow_budget` left.
+  void catch_up();
   Attempt try_to_allocate(const framework::HeapRequest& request, bool may_spill);
   Attempt allocate_in_main_pool(Bytes size, Stream stream, bool may_spill);
   Result<Block, Refusal> take_from_pool(Bytes size, Stream stream, Terms terms);
+  bool free_slowly(Address address);
   static Attempt failure_of(const Refusal& refusal);
   void describe_failure(Bytes size, framework::HeapRefusal& refusal);
   Bytes free_on_device();
@@ -97,6 +119,10 @@ class Heap final : public framework::TensorHeap {
 
   // In heap_streams.cpp.
   void wait_for_freed_blocks();
+  void collect_finished();
+
+  /// Releases the lock before it asks for events.
+  void begin_waiting(const HeldBlock& block, std::unique_lock<SpinLock> guard);
 
   // In heap_private_pools.cpp.
   Attempt allocate_in_private_pool(Bytes size, Stream stream, PoolId id, bool may_spill);
@@ -106,11 +132,8 @@ class Heap final : public framework::TensorHeap {
   // These require the lock.
   void admit(const HeldBlock& block) noexcept;
   void report_if_spilled(const Block& block, Stream stream) noexcept;
-  void free_slowly(const HeldBlock& found);
   void make_reusable(const HeldBlock& block);
-  void begin_waiting(const HeldBlock& block);
-  void collect_finished();
-  static void mark(Waiting& waiting);
+  void end_wait(Address block);
   Address place_in(PrivatePool& pool, Bytes size, Stream stream);
   std::pair<PoolId, PrivatePool*> owner_of(Address address);
   void tell(Change change, const HeldBlock& block) noexcept;
@@ -124,14 +147,14 @@ class Heap final : public framework::TensorHeap {
 
   alignas(64) SpinLock lock_;
   PoolEngine* engine_ = nullptr;
-  bool is_quick_ = false;  ///< Open, with no listener and no trace.
+  bool is_quick_ = false;  ///< Open and not behind, with no listener and no trace.
   GpuReport* report_ = nullptr;
   BlockTable live_;
   BlockTallies tallies_;
 
   framework::HeapListener* listener_ = nullptr;
   std::unordered_map<Address, std::vector<StreamUse>> other_streams_;
-  std::vector<Waiting> waiting_;
+  std::unordered_map<Address, Waiting> waiting_;
 
   /// `kNoPool` has the blocks of streams that may be destroyed.
   std::map<PoolId, PrivatePool> private_pools_;
@@ -146,6 +169,12 @@ class Heap final : public framework::TensorHeap {
   DeviceState& device_;
   GpuAccount& account_;
   std::atomic<Bytes> limit_ = kUnlimited;
+  std::atomic<Bytes> budget_in_force_ = kUnlimited;
+  std::atomic<bool> is_behind_ = true;  ///< Whether `catch_up` has work. Set under `lock_`.
+
+  /// Guards `stream_waits_`, and is taken before `lock_`.
+  std::mutex waits_mutex_;
+  std::vector<StreamWaits> stream_waits_;
 
   /// Guards opening, and the streams that are held.
   std::mutex slow_mutex_;

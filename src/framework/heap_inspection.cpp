@@ -89,9 +89,9 @@ void for_each_measured_tally(framework::HeapFigures& figures,
 }  // namespace
 
 framework::HeapFigures Heap::figures() noexcept {
+  collect_finished();
   const Guard guard(lock_);
   if (is_usable()) {
-    collect_finished();
     recount_if_changed();
     move_to(measured_.stranded_bytes, stranded_bytes());
   }
@@ -127,11 +127,11 @@ framework::HeapUsage Heap::usage(const void* address) noexcept {
 }
 
 std::vector<SegmentView> Heap::segments() noexcept {
-  const Guard guard(lock_);
   if (!is_usable()) {
     return {};
   }
   collect_finished();
+  const Guard guard(lock_);
   recount_reserved();
   std::vector<SegmentView> views;
   views.reserve(runs_.size());
@@ -155,8 +155,8 @@ std::vector<SegmentView> Heap::segments() noexcept {
   live_.for_each([&](const HeldBlock& block) {
     blocks[block.address] = {block, BlockView::State::live};
   });
-  for (const Waiting& waiting : waiting_) {
-    blocks[waiting.block.address] = {waiting.block, BlockView::State::awaiting_streams};
+  for (const auto& [address, waiting] : waiting_) {
+    blocks[address] = {waiting.block, BlockView::State::awaiting_streams};
   }
   for (SegmentView& view : views) {
     tile(view, blocks);
@@ -173,8 +173,8 @@ void Heap::set_listener(framework::HeapListener* listener) noexcept {
 }
 
 void Heap::choose_path() noexcept {
-  is_quick_ =
-      engine_ != nullptr && listener_ == nullptr && (report_ == nullptr || !report_->is_tracing());
+  is_quick_ = engine_ != nullptr && !is_behind_ && listener_ == nullptr &&
+              (report_ == nullptr || !report_->is_tracing());
 }
 
 void Heap::tell(Change change, const HeldBlock& block) noexcept {

@@ -69,8 +69,8 @@ bool Heap::restore(PoolId pool, const std::vector<framework::SavedBlock>& blocks
     wait_for_freed_blocks();
   }
   const Guard guard(lock_);
-  if (std::any_of(waiting_.begin(), waiting_.end(), [&](const Waiting& waiting) {
-        return private_pools_[pool].segment_at(waiting.block.address) != nullptr;
+  if (std::any_of(waiting_.begin(), waiting_.end(), [&](const auto& waiting) {
+        return private_pools_[pool].segment_at(waiting.first) != nullptr;
       })) {
     return false;
   }
@@ -157,7 +157,10 @@ void Heap::release_private_memory(PoolId only) {
     return;
   }
   // No event covers a graph's replays, nor a stream that may be gone.
-  static_cast<void>(streams_->synchronize_unless_capturing());
+  if (!pool_->wait_for_all_work()) {
+    // A peer is being captured, so only this device can be waited for.
+    static_cast<void>(streams_->synchronize_unless_capturing());
+  }
   for (const Segment& segment : released) {
     if (segment.source) {
       segment.source->give_back(to_pointer(segment.range.begin));

@@ -44,55 +44,81 @@ void Heap::wait_for_freed_blocks() {
   }
   std::vector<Fence> fences;
   {
-    const Guard guard(lock_);
-    collect_finished();
-    for (const Waiting& waiting : waiting_) {
-      fences.insert(fences.end(), waiting.fences.begin(), waiting.fences.end());
+    const std::lock_guard guard(waits_mutex_);
+    for (StreamWaits& stream : stream_waits_) {
+      stream.mark();
+      if (!stream.waits.empty() && stream.waits.back().fence) {
+        fences.push_back(stream.waits.back().fence);
+      }
     }
-    ++measured_.waits;
   }
   for (const Fence& fence : fences) {
     // The stream's own next call reports any failure.
     static_cast<void>(fence->wait());
   }
-  const Guard guard(lock_);
   collect_finished();
+  const Guard guard(lock_);
+  ++measured_.waits;
 }
 
-void Heap::begin_waiting(const HeldBlock& block) {
+void Heap::begin_waiting(const HeldBlock& block, std::unique_lock<SpinLock> guard) {
+  const std::vector<StreamUse> uses = std::move(other_streams_.extract(block.address).mapped());
   tallies_.begin_waiting(block.requested);
-  waiting_.push_back({block, std::move(other_streams_.extract(block.address).mapped())});
-  mark(waiting_.back());
+  waiting_[block.address] = {block, uses.size()};
+  guard.unlock();
+
+  const std::lock_guard waits_guard(waits_mutex_);
+  for (const StreamUse& use : uses) {
+    const auto found = std::find_if(stream_waits_.begin(), stream_waits_.end(),
+                                    [&](const StreamWaits& each) { return each.use == use; });
+    StreamWaits& stream =
+        found != stream_waits_.end() ? *found : stream_waits_.emplace_back(StreamWaits{use});
+    stream.waits.push_back({block.address});
+    stream.mark();
+  }
 }
 
 void Heap::collect_finished() {
-  if (waiting_.empty() || !is_usable() || streams_->has_capture()) {
+  if (!is_usable() || streams_->has_capture()) {
     return;
   }
-  std::erase_if(waiting_, [this](Waiting& waiting) {
-    mark(waiting);
-    std::erase_if(waiting.fences, has_passed);
-    if (!waiting.unmarked.empty() || !waiting.fences.empty()) {
-      return false;
+  const std::lock_guard waits_guard(waits_mutex_);
+  for (StreamWaits& stream : stream_waits_) {
+    stream.mark();
+    // A stream's work ends in order, so nothing behind an unfinished fence needs asking about.
+    auto& waits = stream.waits;
+    for (; !waits.empty() && waits.front().fence && has_passed(waits.front().fence);
+         waits.pop_front()) {
+      const Guard guard(lock_);
+      end_wait(waits.front().block);
     }
-    tallies_.end_waiting(waiting.block.requested);
-    make_reusable(waiting.block);
-    return true;
-  });
+  }
+  std::erase_if(stream_waits_, [](const StreamWaits& stream) { return stream.waits.empty(); });
 }
 
-void Heap::mark(Waiting& waiting) {
-  std::erase_if(waiting.unmarked, [&](const StreamUse& use) {
-    Queues& queues = use.device->queues();
-    const Result<bool> is_capturing =
-        use.device->has_capture() ? true : queues.is_capturing(use.stream);
-    if (is_capturing && *is_capturing) {
-      return false;
-    }
-    const Result<Fence> fence = is_capturing ? queues.record(use.stream) : is_capturing.error();
-    waiting.fences.push_back(fence ? *fence : use.device->mark_whole_device());
-    return true;
-  });
+void Heap::end_wait(Address block) {
+  const auto waiting = waiting_.find(block);
+  if (--waiting->second.streams_left == 0) {
+    tallies_.end_waiting(waiting->second.block.requested);
+    make_reusable(waiting->second.block);
+    waiting_.erase(waiting);
+  }
+}
+
+void Heap::StreamWaits::mark() {
+  if (waits.empty() || waits.back().fence || use.device->has_capture()) {
+    return;
+  }
+  Queues& queues = use.device->queues();
+  const Result<bool> is_capturing = queues.is_capturing(use.stream);
+  if (is_capturing && *is_capturing) {
+    return;
+  }
+  const Result<Fence> event = is_capturing ? queues.record(use.stream) : is_capturing.error();
+  const Fence fence = event ? *event : use.device->mark_whole_device();
+  for (auto wait = waits.rbegin(); wait != waits.rend() && !wait->fence; ++wait) {
+    wait->fence = fence;
+  }
 }
 
 }  // namespace ullage::detail

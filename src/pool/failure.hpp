@@ -25,6 +25,10 @@ struct Shortage {
   Bytes budget_needed = 0;  ///< For `budget`: the least that would have held this request.
   Bytes largest_block = 0;  ///< For `block_size`.
   std::optional<Error> driver_error{};
+
+  /// Whether it would be short even with all of the pool's unused memory, so that waiting is
+  /// futile.
+  bool is_certain = false;
 };
 
 /// A back end's error is a shortage only if it says so.

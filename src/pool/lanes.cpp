@@ -55,8 +55,14 @@ void Lanes::note_free(std::size_t lane, const StreamView& view) {
   if (view.state.is_held) {
     small(lane).has_unmarked_frees = true;
   } else {
-    set_fence(lane, streams_->mark(*view.timeline, /*was_just_found=*/true));
+    set_fence(lane, mark_free(view));
   }
+}
+
+Fence Lanes::mark_free(const StreamView& view) const {
+  return trusts_streams() || view.state.graph
+             ? streams_->mark(*view.timeline, /*was_just_found=*/true)
+             : mark_all_work_();
 }
 
 void Lanes::poll() {
@@ -70,8 +76,8 @@ void Lanes::poll_for(std::size_t growing) {
   large(growing).keeps_memory = large(growing).has_donated;
   for (std::size_t lane = 0; lane < lanes_.size(); ++lane) {
     Arena& arena = large(lane);
-    const bool may_give =
-        lane != growing && !arena.keeps_memory && arena.placement.has_idle_span(kMiB);
+    const bool may_give = trusts_streams() && lane != growing && !arena.keeps_memory &&
+                          arena.placement.has_idle_span(kMiB);
     if (may_give) {
       mark(lane);
     }
@@ -189,7 +195,7 @@ void Lanes::mark(std::size_t lane) {
   if (record.graph || !has_unmarked_frees(lane) || streams_->has_capture()) {
     return;
   }
-  if (Fence fence = record.timeline->mark()) {
+  if (Fence fence = trusts_streams() ? record.timeline->mark() : mark_all_work_()) {
     set_fence(lane, std::move(fence));
   } else if (!record.timeline->is_being_captured()) {
     set_fence(lane, streams_->mark_whole_device());

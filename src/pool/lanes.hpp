@@ -3,6 +3,7 @@
 #include <array>
 #include <atomic>
 #include <cstddef>
+#include <functional>
 #include <optional>
 #include <vector>
 
@@ -34,6 +35,12 @@ class Lanes {
   /// `streams` is null where no work is queued. The first lane is for plain blocks.
   Lanes(Arenas& arenas, Bytes granule, DeviceStreams* streams);
 
+  /// See `PoolEngine::distrust_streams`.
+  void distrust_streams(std::function<Fence()> mark_all_work) noexcept {
+    mark_all_work_ = std::move(mark_all_work);
+  }
+  [[nodiscard]] bool trusts_streams() const noexcept { return !mark_all_work_; }
+
   /// The lane that the stream had last, or any, or `kNoLane`. Where work is queued,
   /// `Arena::quick_stream` tells if it may be used.
   [[nodiscard]] std::size_t guess(Stream stream) const noexcept {
@@ -57,6 +64,9 @@ class Lanes {
 
   /// Notes a free by the lane's own stream, while its handle is good.
   void note_free(std::size_t lane, const StreamView& view);
+
+  /// A fence after the work that may touch a block which `view`'s stream is freeing.
+  [[nodiscard]] Fence mark_free(const StreamView& view) const;
 
   /// Finds which lanes have settled, and sets `Arena::is_busy`.
   void poll();
@@ -111,6 +121,7 @@ class Lanes {
   std::array<std::atomic<Address>, kCapacity> guesses_;
   std::atomic<std::size_t> lane_for_others_ = kNoLane;
   DeviceStreams* streams_;
+  std::function<Fence()> mark_all_work_;
   std::vector<Lane> lanes_;
 };
 

@@ -62,6 +62,9 @@ std::optional<Shortage> PageSupply::provide(Arena& arena, Request request) {
     capabilities_ = backend_.capabilities();
   }
   const RunOfCalls run(backend_);
+  if (auto shortage = rule_out(request, arenas_, backend_)) {
+    return shortage;
+  }
   const Bytes small_blocks_page =
       std::clamp(kLargestPageForSmallBlocks, capabilities_.small_page, capabilities_.large_page);
   const Attempt roomy{.page = arena.is_large ? capabilities_.large_page : small_blocks_page,
@@ -214,7 +217,7 @@ std::optional<Shortage> PageSupply::fill(Arena& arena, std::vector<Claim> site, 
     constexpr Bytes kLooksToTakeAll = 8;
     decommit_idle(excess + idle_.bytes(attempt.page) / kLooksToTakeAll, attempt.page);
   }
-  if (auto shortage = check_idle_pages_went(missing())) {
+  if (auto shortage = check_room_for(missing())) {
     return shortage;
   }
 
@@ -237,12 +240,11 @@ std::optional<Shortage> PageSupply::check_budget(Bytes missing, Bytes page) cons
   return Shortage{.kind = Shortage::Kind::budget, .budget_needed = needed};
 }
 
-std::optional<Shortage> PageSupply::check_idle_pages_went(Bytes missing) const {
-  if (over_budget(missing) == 0) {
-    return std::nullopt;
-  }
-  return shortage_of(Shortage::Kind::device,
-                     Error(ErrorCode::out_of_memory, "it would not take back idle pages"));
+std::optional<Shortage> PageSupply::check_room_for(Bytes missing) {
+  const Status status = over_budget(missing) == 0
+                            ? backend_.check_room_for(missing)
+                            : Error(ErrorCode::out_of_memory, "it would not take back idle pages");
+  return status ? std::nullopt : std::optional(shortage_of(Shortage::Kind::device, status.error()));
 }
 
 Bytes PageSupply::over_budget(Bytes missing) const noexcept {

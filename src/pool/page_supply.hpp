@@ -72,7 +72,9 @@ class PageSupply final : public Supply {
 
   /// Whether `missing` more bytes would break the budget even with every idle page given back.
   [[nodiscard]] std::optional<Shortage> check_budget(Bytes missing, Bytes page) const noexcept;
-  [[nodiscard]] std::optional<Shortage> check_idle_pages_went(Bytes missing) const;
+
+  /// Whether the budget or the device lacks room for `missing` more bytes as things stand.
+  [[nodiscard]] std::optional<Shortage> check_room_for(Bytes missing);
   [[nodiscard]] Bytes over_budget(Bytes missing) const noexcept;
 
   /// Moves up to `wanted` bytes of idle large pages into the site, which must lack that many, until

@@ -39,7 +39,7 @@ std::optional<Shortage> PageSupply::restore_pages(const ArenaList& paused) {
   std::optional<Shortage> shortage = check_budget(missing, page);
   if (!shortage) {
     decommit_idle(over_budget(missing), page);
-    shortage = check_idle_pages_went(missing);
+    shortage = check_room_for(missing);
   }
   for (auto arena = paused.begin(); !shortage && arena != paused.end(); ++arena) {
     shortage = commit_resident_ranges(**arena);

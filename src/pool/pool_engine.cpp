@@ -56,13 +56,7 @@ bool PoolEngine::is_live(const Block& block) noexcept {
 }
 
 Bytes PoolEngine::trim() noexcept {
-  try {
-    for (const Fence& fence : list_fences()) {
-      static_cast<void>(wait_for(fence));
-    }
-  } catch (const std::bad_alloc&) {
-    // What has settled can still go.
-  }
+  wait_before_trim();
   return trim_without_waiting();
 }
 
@@ -77,13 +71,19 @@ Bytes PoolEngine::shed(Bytes wanted) noexcept {
   return release_idle(wanted, Supply::Grain::coarse);
 }
 
-void PoolEngine::release_unused_spill() noexcept {
+bool PoolEngine::has_unused_spill() noexcept {
   if (!spill_) {
-    return;
+    return false;
   }
   const WholePoolLock guard(*this);
-  if (spill_->resident() > 0 &&
-      std::chrono::steady_clock::now() - last_spill_ > kSpillIsUnusedAfter) {
+  return std::chrono::steady_clock::now() - last_spill_ > kSpillIsUnusedAfter &&
+         idle_bytes(Tier::spill) > 0;
+}
+
+void PoolEngine::release_unused_spill() noexcept {
+  if (has_unused_spill()) {
+    wait_before_trim();
+    const WholePoolLock guard(*this);
     release_idle_spill();
   }
 }
@@ -216,6 +216,14 @@ void PoolEngine::note_spilled(const Block& block, Stream stream) noexcept {
   if (options_.sink != nullptr) {
     options_.sink->spilled(BlockAccess::address(block), figures, stream);
   }
+}
+
+Bytes PoolEngine::idle_bytes(Tier tier) const noexcept {
+  Bytes total = 0;
+  for (const Arena* arena : arenas_.active_in(tier)) {
+    total += supply_for(tier).idle_bytes(*arena);
+  }
+  return total;
 }
 
 Bytes PoolEngine::spilled_bytes() const noexcept {

@@ -91,6 +91,11 @@ class PoolEngine {
   PoolEngine& operator=(const PoolEngine&) = delete;
   ~PoolEngine();
 
+  /// For callers that may use a block on a stream that they never name, as PyTorch's do. From now
+  /// on freed memory stays mapped, and serves only its own stream, until memory is short or `trim`
+  /// is called and a fence from `mark_all_work` has passed. That runs with the pool locked.
+  void distrust_streams(std::function<Fence()> mark_all_work) noexcept;
+
   /// The hot path alone: no driver call, system call or heap allocation. Gives the empty block if
   /// the request needs more than that.
   Block allocate_quickly(Request request, Stream stream) noexcept;
@@ -124,7 +129,10 @@ class PoolEngine {
   /// Gives back about `wanted` bytes of idle large pages. Returns how many bytes that was.
   Bytes shed(Bytes wanted) noexcept;
 
-  /// Gives back the next tier's idle pages, if nothing has spilled for a while.
+  /// Whether the next tier has idle pages, and nothing has spilled for a while.
+  [[nodiscard]] bool has_unused_spill() noexcept;
+
+  /// Waits for queued work, and gives back those pages if there are any.
   void release_unused_spill() noexcept;
 
   [[nodiscard]] SpillFigures spill_figures() noexcept;
@@ -251,6 +259,8 @@ class PoolEngine {
   FreeOutcome free_in_order(std::size_t arena_index, Address address, std::uint64_t serial,
                             Stream stream) noexcept;
   std::vector<Fence> list_fences();
+  std::vector<Fence> list_fences_for_trim();
+  void wait_before_trim() noexcept;
   void wait_before_the_end() noexcept;
 
   // In pool_pausing.cpp.
@@ -264,6 +274,7 @@ class PoolEngine {
   Bytes release_idle(Bytes wanted, Supply::Grain grain) noexcept;
   void release_idle_spill() noexcept;
   void note_spilled(const Block& block, Stream stream) noexcept;
+  [[nodiscard]] Bytes idle_bytes(Tier tier) const noexcept;
   [[nodiscard]] Bytes spilled_bytes() const noexcept;
   [[nodiscard]] std::uint64_t driver_calls() const noexcept;
   [[nodiscard]] Statistics gather_statistics() const noexcept;

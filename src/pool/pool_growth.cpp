@@ -14,6 +14,10 @@ bool is_final(const Result<Block, Refusal>& result) {
   return result || result.error().shortage.kind == Shortage::Kind::fault;
 }
 
+bool is_worth_waiting_for(const Result<Block, Refusal>& result) {
+  return !is_final(result) && !result.error().shortage.is_certain;
+}
+
 bool is_cured_by_spill(const Shortage& shortage) {
   return shortage.kind == Shortage::Kind::budget || shortage.kind == Shortage::Kind::device;
 }
@@ -105,7 +109,7 @@ Result<Block, Refusal> PoolEngine::allocate_patiently(const Order& order) {
       return Refusal{order.request.size, fault(view.error()), {}};
     }
     Result<Block, Refusal> result = allocate_slowly(order, *view, /*waits=*/false);
-    if (is_final(result) || options_.streams == nullptr) {
+    if (!is_worth_waiting_for(result) || options_.streams == nullptr) {
       return result;
     }
     // It waits with no lock held, and for no more work than it must.
@@ -200,7 +204,7 @@ Result<PoolEngine::Placed, Shortage> PoolEngine::grow(std::size_t lane, Request 
   lanes_.poll_for(lane);
   Supply& supply = supply_for(arena.purpose.tier);
   std::optional<Shortage> shortage = supply.provide(arena, request);
-  if (shortage && shortage->kind != Shortage::Kind::fault) {
+  if (shortage && shortage->kind != Shortage::Kind::fault && !shortage->is_certain) {
     if (const std::optional<Placed> borrowed = borrow(lane, request)) {
       return *borrowed;
     }

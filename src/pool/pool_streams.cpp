@@ -13,6 +13,11 @@ Status wait_for(const Fence& fence) {
   return status || has_passed(fence) ? Status() : status;
 }
 
+void PoolEngine::distrust_streams(std::function<Fence()> mark_all_work) noexcept {
+  const WholePoolLock guard(*this);
+  lanes_.distrust_streams(std::move(mark_all_work));
+}
+
 bool PoolEngine::add_use(const Block& block, const StreamView& stream) {
   const WholePoolLock guard(*this);
   Span* span = find_live(block);
@@ -86,8 +91,10 @@ FreeOutcome PoolEngine::free_in_order(std::size_t arena_index, Address address,
     } else if (lanes_.belongs_to(lane, *view) && !block->has_other_uses) {
       lanes_.note_free(lane, *view);
       arena.placement.free(block);
-    } else {
+    } else if (block->has_other_uses) {
       pending_.add(arena, block, streams.mark(*view->timeline, /*was_just_found=*/true), streams);
+    } else {
+      pending_.add(arena, block, lanes_.mark_free(*view), streams);
     }
     note_freed(arena, range, stream);
     return FreeOutcome::freed;
@@ -101,6 +108,14 @@ std::vector<Fence> PoolEngine::list_fences() {
   return gather_fences();
 }
 
+std::vector<Fence> PoolEngine::list_fences_for_trim() {
+  const WholePoolLock guard(*this);
+  // Stopping the whole device is dear, so it is done only if something could then go back.
+  const bool is_futile = !lanes_.trusts_streams() && pending_.bytes() == 0 &&
+                         idle_bytes(Tier::fast) + idle_bytes(Tier::spill) == 0;
+  return is_futile ? std::vector<Fence>() : gather_fences();
+}
+
 std::vector<Fence> PoolEngine::gather_fences() {
   std::vector<Fence> fences;
   if (options_.streams != nullptr && !options_.streams->has_capture()) {
@@ -112,6 +127,16 @@ std::vector<Fence> PoolEngine::gather_fences() {
     return dynamic_cast<const DeviceWideFence*>(fence.get()) == nullptr;
   });
   return fences;
+}
+
+void PoolEngine::wait_before_trim() noexcept {
+  try {
+    for (const Fence& fence : list_fences_for_trim()) {
+      static_cast<void>(wait_for(fence));
+    }
+  } catch (const std::bad_alloc&) {
+    // What has settled can still go.
+  }
 }
 
 bool PoolEngine::collect_pending() {

@@ -17,6 +17,9 @@ bool is_whole_slab(const Span& span) noexcept {
 }  // namespace
 
 std::optional<Shortage> SlabSupply::provide(Arena& arena, Request request) {
+  if (auto shortage = rule_out(request, arenas_, backend_)) {
+    return shortage;
+  }
   Bytes wanted = request.size;
   for (Arena* other : arenas_) {
     const Bytes left = other->is_donor ? release_slabs(*other, wanted) : wanted;

@@ -22,4 +22,20 @@ void Supply::keep_headroom(Arena& arena) noexcept {
   }
 }
 
+std::optional<Shortage> Supply::rule_out(Request request, const ArenaList& arenas,
+                                         MemorySource& source) const {
+  Bytes unused = resident_;
+  for (const Arena* arena : arenas) {
+    unused -= arena->live_bytes;
+  }
+  const Bytes least = round_up(excess_over(request.size, unused), unit());
+  const Status status = least > 0 && least <= room() ? source.check_room_for(least) : Status();
+  if (status) {
+    return std::nullopt;
+  }
+  Shortage shortage = shortage_of(Shortage::Kind::device, status.error());
+  shortage.is_certain = true;
+  return shortage;
+}
+
 }  // namespace ullage::detail

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <optional>
 
+#include "backend/memory_source.hpp"
 #include "pool/arena.hpp"
 #include "pool/failure.hpp"
 
@@ -85,6 +86,11 @@ class Supply {
  protected:
   /// Tries to give `arena` this much idle room in one piece, all of it new.
   virtual void take_headroom(Arena& arena, Bytes size) = 0;
+
+  /// Refuses a request that the device could not hold even if every unused byte went back. One that
+  /// passes the budget too is left for the budget to refuse.
+  [[nodiscard]] std::optional<Shortage> rule_out(Request request, const ArenaList& arenas,
+                                                 MemorySource& source) const;
 
   [[nodiscard]] Bytes remembered_live_peak() const noexcept { return remembered_live_peak_; }
   [[nodiscard]] Bytes room() const noexcept { return excess_over(budget_, resident_); }

@@ -227,6 +227,12 @@ void DevicePool::set_budget(Bytes budget) noexcept {
   }
 }
 
+void DevicePool::expect_less_room() noexcept {
+  if (follower_) {
+    follower_->distrust();
+  }
+}
+
 void DevicePool::add_to(OwnMemory& own) {
   if (is_in_device_memory()) {
     const Statistics figures = engine_.statistics();
@@ -234,6 +240,16 @@ void DevicePool::add_to(OwnMemory& own) {
     own.resident += figures.resident_bytes;
     own.untouched += device_.is_host() ? excess_over(figures.resident_bytes, bytes_present()) : 0;
   }
+}
+
+void DevicePool::distrust_streams() {
+  engine_.distrust_streams([this] {
+    std::vector<Fence> fences = {streams_->mark_whole_device()};
+    for (DeviceStreams* peer : peers_) {
+      fences.push_back(peer->mark_whole_device());
+    }
+    return join_fences(std::move(fences));
+  });
 }
 
 Status DevicePool::wait_for_all_work() {

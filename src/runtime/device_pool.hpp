@@ -76,8 +76,15 @@ class DevicePool {
   /// Replaces the budget. `kUnlimited` is none.
   void set_budget(Bytes budget) noexcept;
 
+  /// Makes a pool that spills ask the device what is left, before it next grows.
+  void expect_less_room() noexcept;
+
   /// Adds what it holds of its device's own memory.
   void add_to(OwnMemory& own);
+
+  /// Makes freed memory wait for this device and for every other that uses the pool. See
+  /// `PoolEngine::distrust_streams`.
+  void distrust_streams();
 
   /// Waits for this device and for every other that uses the pool. Fails during a capture.
   Status wait_for_all_work();

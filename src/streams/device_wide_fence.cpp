@@ -1,10 +1,38 @@
 #include "streams/device_wide_fence.hpp"
 
+#include <algorithm>
 #include <utility>
 
 #include "streams/device_streams.hpp"
 
 namespace ullage::detail {
+namespace {
+
+class JoinedFences final : public DeviceEvent {
+ public:
+  explicit JoinedFences(std::vector<Fence> fences) noexcept : fences_(std::move(fences)) {}
+
+  Result<bool> is_done() override {
+    return std::all_of(fences_.begin(), fences_.end(), has_passed);
+  }
+
+  Status wait() override {
+    Status status;
+    for (auto fence = fences_.begin(); status && fence != fences_.end(); ++fence) {
+      status = (*fence)->wait();
+    }
+    return status;
+  }
+
+ private:
+  const std::vector<Fence> fences_;
+};
+
+}  // namespace
+
+Fence join_fences(std::vector<Fence> fences) {
+  return std::make_shared<JoinedFences>(std::move(fences));
+}
 
 Result<bool> DeviceWideFence::is_done() {
   return streams_.last_finished_wait() >= passed_by_;

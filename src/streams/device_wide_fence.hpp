@@ -44,4 +44,7 @@ class DeviceWideFence final : public DeviceEvent {
   std::vector<std::function<void()>> after_close_;
 };
 
+/// A fence that passes once all of `fences` have.
+Fence join_fences(std::vector<Fence> fences);
+
 }  // namespace ullage::detail

@@ -22,6 +22,62 @@ TEST_F(OnCuda, OrLosesContents) {
   EXPECT_FALSE(make_pool().has_virtual_memory());
 }
 
+TEST_F(OnCuda, PagesThatWorkOnlyWithoutRdmaAreStillUsed) {
+  cuda_double::configure("broken_rdma=1");
+  const Pool pool = make_pool();
+  EXPECT_TRUE(pool.has_virtual_memory());
+  EXPECT_THAT(pool.fill(pool.allocate(100).value(), {}), Succeeds());
+  const Pool shareable = Pool::create({.device = "cuda:0", .kind = MemoryKind::shareable}).value();
+  EXPECT_THAT(shareable.allocate(100), Succeeds());
+}
+
+TEST_F(OnCuda, APeerIsAdmittedToAWholeRunOfPagesInOneCall) {
+  const Pool pool = make_pool(std::nullopt);
+  const Block block = pool.allocate(100 * kMiB).value();
+  const std::uint64_t grants = cuda_double::calls("cuMemSetAccess");
+  ASSERT_THAT(pool.allow_access_from(gpu(1)), Succeeds());
+  EXPECT_EQ(cuda_double::calls("cuMemSetAccess") - grants, 1U);
+  use(1);
+  launch(block, {});
+}
+
+/// With pages, and with slabs.
+class RefusalOnCuda : public OnCuda, public ::testing::WithParamInterface<bool> {};
+INSTANTIATE_TEST_SUITE_P(, RefusalOnCuda, ::testing::Bool());
+
+TEST_P(RefusalOnCuda, WhatCannotFitIsRefusedWithoutFillingTheDevice) {
+  const Pool pool = make_pool(std::nullopt, GetParam());
+  ASSERT_THAT(pool.allocate(4 * kGiB), Succeeds());
+  const std::uint64_t calls = cuda_double::calls();
+  EXPECT_THAT(pool.allocate(5 * kGiB), FailsWith(ErrorCode::out_of_memory, "The driver refused"));
+  EXPECT_LT(cuda_double::calls() - calls, 20U);
+  EXPECT_EQ(cuda_double::peak_bytes_in_use(0), 4 * kGiB);
+}
+
+TEST_P(RefusalOnCuda, WhatFitsOnlyIfStrandedSpaceCouldGoIsRefusedWithoutFillingTheDevice) {
+  const Pool pool = make_pool(std::nullopt, GetParam());
+  ASSERT_THAT(pool.allocate(100), Succeeds());
+  ASSERT_THAT(pool.allocate(4 * kGiB + 100), Succeeds());
+  const std::uint64_t peak = cuda_double::peak_bytes_in_use(0);
+  const std::uint64_t free = 8 * kGiB - 256 * kMiB - cuda_double::bytes_in_use(0);
+  EXPECT_THAT(pool.allocate(free + 3 * kMiB), FailsWith(ErrorCode::out_of_memory, "refused"));
+  EXPECT_EQ(cuda_double::peak_bytes_in_use(0), peak);
+}
+
+TEST_P(RefusalOnCuda, ADriverThatGivesMoreThanItCallsFreeIsBelieved) {
+  cuda_double::configure("hidden_free_bytes=6GiB");
+  EXPECT_THAT(make_pool(std::nullopt, GetParam()).allocate(5 * kGiB), Succeeds());
+}
+
+TEST_P(RefusalOnCuda, TheDriversFreeFigureIsNotAskedForOnUnifiedMemory) {
+  cuda_double::configure("integrated=1");
+  const Pool pool = make_pool(std::nullopt, GetParam());
+  ASSERT_THAT(pool.allocate(100), Succeeds());
+  const std::uint64_t questions = cuda_double::calls("cuMemGetInfo");
+  EXPECT_THAT(pool.allocate(64 * kMiB), Succeeds());
+  EXPECT_EQ(cuda_double::calls("cuMemGetInfo"), questions);
+}
+
 TEST_F(OnCuda, AFullDeviceDoesNotFailTheProbeForGood) {
   cuda_double::fail("cuMemCreate", CUDA_ERROR_OUT_OF_MEMORY);
   EXPECT_TRUE(make_pool().has_virtual_memory());

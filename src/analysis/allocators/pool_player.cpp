@@ -26,6 +26,10 @@ class PoolPlayer final : public Player {
         backend_(backend_for(device_name, budget)),
         pool_(*backend_, {.budget = budget, .streams = is_host_ ? nullptr : &streams_}),
         blocks_(script.block_count) {
+    if (!is_host_) {
+      // As the pool does under PyTorch.
+      pool_.distrust_streams([this] { return streams_.mark_whole_device(); });
+    }
     for (std::size_t stream = 0; stream < script.stream_count; ++stream) {
       holds_.push_back(streams_.create().value());
     }

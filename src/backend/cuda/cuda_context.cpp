@@ -36,7 +36,8 @@ Result<Memory> CudaContext::open_shareable(const RoomCheck& check_room) {
   Result<cuda_like::Mapper> mapper =
       cuda_like::Mapper::create(gpu_, {.types = kHandleTypeDescriptor,
                                        .optional_types = has_fabric ? kHandleTypeFabric : 0,
-                                       .granularity = cuda_like::kGranularityRecommended});
+                                       .granularity = cuda_like::kGranularityRecommended,
+                                       .allows_rdma = allows_rdma()});
   if (!mapper) {
     return mapper.error();
   }

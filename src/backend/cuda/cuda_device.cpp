@@ -146,7 +146,7 @@ class CudaDriver final : public DeviceDriver {
     if (!context) {
       return context.error();
     }
-    Result<Bytes> free = CudaGpu(*api_, ordinal_, total_, *context).free_bytes();
+    Result<Bytes> free = CudaGpu(*api_, ordinal_, cuda_like::Features{}, *context).free_bytes();
     api_->release_primary_context.call(ordinal_);
     return free;
   }

@@ -18,19 +18,18 @@ std::optional<int> node_for_host_pages(const Api& api, Ordinal device) noexcept 
 }  // namespace
 
 CudaGpu::CudaGpu(const Api& loaded, Ordinal index, Bytes total, Context primary) noexcept
-    : Gpu(loaded, index,
-          {.total = total,
-           .is_unified = loaded.has(index, kAttributeIntegrated),
-           .has_managed_memory = loaded.has(index, kAttributeManagedMemory),
-           .has_virtual_memory = loaded.has(index, kAttributeVirtualMemory),
-           .has_rdma = loaded.has(index, kAttributeRdma),
-           .aligns_reservations = true,
-           .mixes_page_sizes = true,
-           .release_is_trusted = true,
-           .host_node = node_for_host_pages(loaded, index),
-           .reaches_pageable_memory = loaded.has(index, kAttributePageableAccess)}),
-      cuda(loaded),
-      context(primary) {}
+    : CudaGpu(loaded, index,
+              {.total = total,
+               .is_unified = loaded.has(index, kAttributeIntegrated),
+               .has_managed_memory = loaded.has(index, kAttributeManagedMemory),
+               .has_virtual_memory = loaded.has(index, kAttributeVirtualMemory),
+               .has_rdma = loaded.has(index, kAttributeRdma),
+               .aligns_reservations = true,
+               .mixes_page_sizes = true,
+               .release_is_trusted = true,
+               .host_node = node_for_host_pages(loaded, index),
+               .reaches_pageable_memory = loaded.has(index, kAttributePageableAccess)},
+              primary) {}
 
 Status CudaGpu::reach(const Gpu& owner) const {
   Context owners = static_cast<const CudaGpu&>(owner).context;

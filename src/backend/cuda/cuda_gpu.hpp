@@ -10,6 +10,11 @@ class CudaGpu final : public cuda_like::Gpu {
  public:
   CudaGpu(const Api& loaded, Ordinal index, Bytes total, Context primary) noexcept;
 
+  /// Asks the driver nothing, so it suits a single question.
+  CudaGpu(const Api& loaded, Ordinal index, const cuda_like::Features& abilities,
+          Context primary) noexcept
+      : Gpu(loaded, index, abilities), cuda(loaded), context(primary) {}
+
   [[nodiscard]] Status reach(const Gpu& owner) const override;
 
   const Api& cuda;

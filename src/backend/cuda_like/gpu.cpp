@@ -14,6 +14,11 @@ Result<Bytes> Gpu::free_bytes() const {
   return Bytes{free};
 }
 
+Bytes Gpu::known_room() const {
+  const Result<Bytes> free = features.is_unified ? kUnlimited : free_bytes();
+  return free ? *free : kUnlimited;
+}
+
 Status Gpu::check_fits(Bytes size, const RoomCheck& check_room) const {
   if (size > features.total) {
     return Error(ErrorCode::out_of_memory, "the device has only " + format_size(features.total));

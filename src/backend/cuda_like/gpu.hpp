@@ -56,7 +56,11 @@ class Gpu {
   /// What the driver says is free.
   [[nodiscard]] Result<Bytes> free_bytes() const;
 
-  /// Refuses at once what would otherwise fill the device, or the machine, before it failed.
+  /// How much is known to be free, or `kUnlimited` if the driver's figure says nothing. On unified
+  /// memory it takes the page cache for used.
+  [[nodiscard]] Bytes known_room() const;
+
+  /// Refuses what is larger than the device, or would take more of the host's memory than there is.
   [[nodiscard]] Status check_fits(Bytes size, const RoomCheck& check_room) const;
 
   /// Fails unless kernels on `peer` could use this device's memory.

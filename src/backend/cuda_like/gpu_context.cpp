@@ -16,10 +16,18 @@ const Gpu* find_peer(const Gpu& gpu, const DeviceContext& context) noexcept {
   return other != nullptr && &other->gpu().api == &gpu.api ? &other->gpu() : nullptr;
 }
 
+/// Whether the probe failed for a reason that will hold next time.
+bool is_a_verdict(const Status& probe) noexcept {
+  return !probe && probe.error().code() != ErrorCode::device_lost &&
+         probe.error().code() != ErrorCode::out_of_memory;
+}
+
 }  // namespace
 
 Result<Memory> GpuContext::open_memory(const MemoryRequest& request) {
   if (request.kind == MemoryKind::shareable) {
+    // The probe finds whether pages may ask for RDMA. Any failure of its own would recur here.
+    static_cast<void>(has_virtual_memory());
     return open_shareable(request.check_room);
   }
   if (request.kind == MemoryKind::managed && !gpu().features.has_managed_memory) {
@@ -81,7 +89,7 @@ bool GpuContext::gains_from_staging(const std::byte* host) {
 }
 
 Result<Memory> GpuContext::open_pages(const MemoryRequest& request) const {
-  Result<Mapper> mapper = Mapper::create(gpu(), {});
+  Result<Mapper> mapper = Mapper::create(gpu(), {.allows_rdma = allows_rdma_});
   if (!mapper) {
     return mapper.error();
   }
@@ -109,7 +117,12 @@ std::optional<Mapper> GpuContext::find_host_pages() {
 Result<bool> GpuContext::has_virtual_memory() {
   const std::lock_guard guard(probe_mutex_);
   if (!passed_probe_) {
-    const Status status = probe_virtual_memory(gpu());
+    Status status = probe_virtual_memory(gpu());
+    // Under WSL2 some devices advertise RDMA, and then cannot map pages that ask for it.
+    if (gpu().features.has_rdma && is_a_verdict(status)) {
+      status = probe_virtual_memory(gpu(), {.allows_rdma = false});
+      allows_rdma_ = !status;
+    }
     if (!status && status.error().code() == ErrorCode::device_lost) {
       return status.error();
     }

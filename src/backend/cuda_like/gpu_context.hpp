@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <mutex>
 #include <optional>
 
@@ -26,6 +27,10 @@ class GpuContext : public DeviceContext {
   Status copy(DeviceContext& source, Place from, Place to, Bytes size, Stream stream) final;
   bool gains_from_staging(const std::byte* host) final;
 
+ protected:
+  /// False once the probe has found that pages work only if they do not ask for RDMA.
+  [[nodiscard]] bool allows_rdma() const noexcept { return allows_rdma_; }
+
  private:
   virtual Result<Memory> open_shareable(const RoomCheck& check_room) = 0;
 
@@ -42,6 +47,7 @@ class GpuContext : public DeviceContext {
 
   std::mutex probe_mutex_;
   std::optional<bool> passed_probe_;
+  std::atomic<bool> allows_rdma_ = true;
 };
 
 /// The device of `context`, which must have the same driver as `gpu`.

@@ -61,6 +61,14 @@ Range GpuPages::separable(Range range) const noexcept {
   return begin < end ? Range{begin, end} : Range{};
 }
 
+Status GpuPages::check_room_for(Bytes size) {
+  const Bytes fresh = round_up(excess_over(size, spare_bytes()), capabilities_.small_page);
+  if (fresh == 0) {
+    return {};
+  }
+  return mapper_.is_on_device() ? check_device_has(fresh) : check_room_(fresh);
+}
+
 Result<Address> GpuPages::reserve(Bytes size) {
   const RelaxedCapture relaxed(mapper_.gpu());
   return mapper_.reserve(size, largest_page_);
@@ -76,10 +84,6 @@ Status GpuPages::release(Range range) {
 }
 
 Status GpuPages::commit(Range range) {
-  const Bytes fresh = excess_over(range.size(), spare_bytes());
-  if (Status status = fresh > 0 ? check_fits(fresh) : Status(); !status) {
-    return status;
-  }
   const RelaxedCapture relaxed(mapper_.gpu());
   // A decommit that failed part of the way may have left pages here.
   Status status = unmap_pages({page_around(range.begin).value_or(range).begin, range.end});
@@ -112,14 +116,33 @@ void GpuPages::drop_spares() noexcept {
     spares->clear();
   }
   traded_ = 0;
+  known_room_.reset();
 }
 
 Status GpuPages::allow_access_from(DeviceContext& peer) {
   return mapper_.admit(peer, mapped_);
 }
 
-Status GpuPages::check_fits(Bytes size) const {
-  return mapper_.is_on_device() ? mapper_.gpu().check_fits(size, check_room_) : check_room_(size);
+Status GpuPages::check_device_has(Bytes size) {
+  const Gpu& gpu = mapper_.gpu();
+  if (Status status = gpu.check_fits(size, check_room_); !status) {
+    return status;
+  }
+  if (!known_room_) {
+    known_room_ = gpu.known_room();
+  }
+  if (size <= *known_room_) {
+    return {};
+  }
+  // Some drivers give more than they call free, so one handle of the whole size settles it.
+  const RelaxedCapture relaxed(gpu);
+  const Result<Handle> trial = mapper_.create_handle(size);
+  if (!trial) {
+    return trial.error();
+  }
+  mapper_.release_handle(*trial);
+  known_room_ = size;
+  return {};
 }
 
 Status GpuPages::map_pages(Range range) {

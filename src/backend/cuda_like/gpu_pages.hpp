@@ -23,6 +23,7 @@ class GpuPages final : public Backend {
   [[nodiscard]] Bytes address_room() const override { return kUnlimited; }
   [[nodiscard]] Range separable(Range range) const noexcept override;
 
+  Status check_room_for(Bytes size) override;
   Result<Address> reserve(Bytes size) override;
   Status release(Range range) override;
   Status commit(Range range) override;
@@ -32,7 +33,7 @@ class GpuPages final : public Backend {
   Status allow_access_from(DeviceContext& peer) override;
 
  private:
-  [[nodiscard]] Status check_fits(Bytes size) const;
+  Status check_device_has(Bytes size);
   Status map_pages(Range range);
   Result<Page> take_page(bool may_be_large);
   Status unmap_pages(Range range);
@@ -52,6 +53,9 @@ class GpuPages final : public Backend {
 
   /// What has been released of the spares, and not yet created again as small pages.
   Bytes traded_ = 0;
+
+  /// The driver's figure, which is asked for once in a run of calls.
+  std::optional<Bytes> known_room_;
 };
 
 }  // namespace ullage::detail::cuda_like

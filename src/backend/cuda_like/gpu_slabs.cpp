@@ -8,6 +8,15 @@ SlabLimits GpuSlabs::limits() const noexcept {
   return {.alignment = kAlignment, .unit = kind_ == MemoryKind::pinned ? 64 * kKiB : 2 * kMiB};
 }
 
+Status GpuSlabs::check_room_for(Bytes size) {
+  if (kind_ != MemoryKind::device || size <= gpu_.known_room()) {
+    return {};
+  }
+  // Some drivers give more than they call free, so one allocation settles it.
+  const Result<Address> trial = allocate(size);
+  return trial ? free(Range::sized(*trial, size)) : trial.error();
+}
+
 Result<Address> GpuSlabs::allocate(Bytes size) {
   // The other kinds may outgrow the device.
   Status status =

@@ -12,6 +12,7 @@ class GpuSlabs final : public SlabBackend {
       : gpu_(gpu), api_(gpu.api), kind_(kind), check_room_(std::move(check_room)) {}
 
   [[nodiscard]] SlabLimits limits() const noexcept override;
+  Status check_room_for(Bytes size) override;
   Result<Address> allocate(Bytes size) override;
   Status free(Range slab) override;
   Status allow_access_from(DeviceContext& peer) override;

@@ -16,7 +16,7 @@ Result<Mapper> Mapper::create(const Gpu& gpu, HandleKind kind) {
   properties.handle_types = kind.types | kind.optional_types;
   properties.location = kind.host_node ? Location{kLocationHostNode, *kind.host_node}
                                        : Location{kLocationDevice, gpu.ordinal};
-  properties.rdma_capable = gpu.features.has_rdma && !kind.host_node ? 1 : 0;
+  properties.rdma_capable = kind.allows_rdma && gpu.features.has_rdma && !kind.host_node ? 1 : 0;
 
   std::size_t granularity = 0;
   const Status status =
@@ -114,8 +114,13 @@ Status Mapper::admit(const DeviceContext& peer, const Mappings& mapped) {
   const Result<const Gpu*> gpu = peer_of(gpu_, peer);
   Status status = gpu ? add_user(**gpu) : gpu.error();
   const RelaxedCapture relaxed(gpu_);
-  for (auto page = mapped.begin(); status && page != mapped.end(); ++page) {
-    status = open(Range::sized(page->first, page->second.size));
+  for (auto page = mapped.begin(); status && page != mapped.end();) {
+    // One call opens a whole run of pages, as far as the end of its reservation.
+    Range run = Range::sized(page->first, page->second.size);
+    while (++page != mapped.end() && page->first == run.end && !reservations_.contains(run.end)) {
+      run.end += page->second.size;
+    }
+    status = open(run);
   }
   return status;
 }

@@ -13,6 +13,7 @@ struct HandleKind {
   int optional_types = 0;  ///< Further ways, which are dropped if the driver refuses them.
   int granularity = kGranularityMinimum;
   std::optional<int> host_node{};  ///< Where its memory is, if that is not on the device.
+  bool allows_rdma = true;         ///< Whether a network card may reach it, if the device can.
 };
 
 /// One handle's memory.

@@ -109,9 +109,9 @@ class Probe {
 
 }  // namespace
 
-Status probe_virtual_memory(const Gpu& gpu) {
+Status probe_virtual_memory(const Gpu& gpu, HandleKind kind) {
   const RelaxedCapture relaxed(gpu);
-  Result<Mapper> mapper = Mapper::create(gpu, {});
+  Result<Mapper> mapper = Mapper::create(gpu, kind);
   if (!mapper) {
     return mapper.error();
   }

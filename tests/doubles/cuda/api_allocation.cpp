@@ -73,7 +73,8 @@ extern "C" {
 
 CUresult cuMemGetInfo(std::size_t* free, std::size_t* total) {
   return call("cuMemGetInfo", Needs::context, [&](Driver& driver) {
-    pointee(free) = driver.free_bytes(driver.current_context()->device);
+    const std::uint64_t unused = driver.free_bytes(driver.current_context()->device);
+    pointee(free) = unused - std::min(unused, driver.settings.hidden_free_bytes);
     pointee(total) = driver.settings.total_bytes;
   });
 }

@@ -58,6 +58,8 @@ void check_grant(const Driver& driver, const CUmemAccessDesc& grant, const Regio
   require(grant.location.type != CU_MEM_LOCATION_TYPE_INVALID, "named a bad location");
   refuse_if(grant.location.type != CU_MEM_LOCATION_TYPE_DEVICE, CUDA_ERROR_NOT_SUPPORTED);
   require_flags(grant.flags, CU_MEM_ACCESS_FLAGS_PROT_READWRITE);
+  const bool asks_for_rdma = mapping.storage->properties.allocFlags.gpuDirectRDMACapable != 0;
+  refuse_if(asks_for_rdma && driver.settings.broken_rdma != 0, CUDA_ERROR_UNKNOWN);
   const bool is_peer = driver.device_index(grant.location.id) != mapping.device &&
                        is_on_device(mapping.storage->properties);
   refuse_if(is_peer && driver.settings.peer_access == 0, CUDA_ERROR_INVALID_DEVICE);

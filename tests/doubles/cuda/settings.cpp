@@ -29,6 +29,8 @@ constexpr auto kKeys = std::to_array<SettingKey<Settings>>({
     {"posix_fd", &Settings::posix_fd},
     {"fabric", &Settings::fabric},
     {"rdma", &Settings::rdma},
+    {"broken_rdma", &Settings::broken_rdma},
+    {"hidden_free_bytes", &Settings::hidden_free_bytes},
     {"seed", &Settings::seed},
     {"nvml_init_error", &Settings::nvml_init_error},
     {"nvml_pid_offset", &Settings::nvml_pid_offset},

@@ -27,6 +27,8 @@ struct Settings {
   std::uint64_t posix_fd = 1;
   std::uint64_t fabric = 0;  ///< Advertised, but not permitted.
   std::uint64_t rdma = 1;
+  std::uint64_t broken_rdma = 0;        ///< Advertised, but pages that ask for it cannot be opened.
+  std::uint64_t hidden_free_bytes = 0;  ///< Can be had, but cuMemGetInfo does not call it free.
   std::uint64_t seed = 1;
   std::uint64_t nvml_init_error = 0;
   std::uint64_t nvml_pid_offset = 0;  ///< A container sees the host's process ids.
