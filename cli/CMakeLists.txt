@@ -21,7 +21,7 @@ if(APPLE)
   target_sources(ullage_cli PRIVATE run/working_set.cpp)
 else()
   target_sources(ullage_cli PRIVATE
-    run/group_witness.cpp run/job.cpp run/job_environment.cpp run/job_meter.cpp
+    run/expandable.cpp run/group_witness.cpp run/job.cpp run/job_environment.cpp run/job_meter.cpp
     run/limit_warning.cpp run/post_mortem.cpp run/private_folder.cpp run/request.cpp run/summary.cpp
     run/summary_json.cpp run/summary_text.cpp)
   target_compile_definitions(ullage_cli PRIVATE

@@ -69,8 +69,9 @@ ullage_layer(runtime
   next_tier.cpp pauser.cpp pool.cpp run_observer.cpp tag.cpp
   run/counters.cpp run/gpu_report.cpp run/run_reporter.cpp run/settings.cpp)
 ullage_layer(framework
-  gpu_account.cpp heap.cpp heap_inspection.cpp heap_private_pools.cpp heap_streams.cpp
-  observed_gpus.cpp private_api.cpp private_pool.cpp tallies.cpp)
+  cuda_gate.cpp driver_table.cpp expandable_segments.cpp gpu_account.cpp
+  heap.cpp heap_inspection.cpp heap_private_pools.cpp heap_streams.cpp
+  imports_${ULLAGE_SYSTEM}.cpp native_gpu.cpp nvml_excuses.cpp private_api.cpp private_pool.cpp tallies.cpp)
 ullage_layer(toolkit
   guard/budget.cpp guard/cleanup.cpp guard/log.cpp guard/retry.cpp
   figures/frameworks.cpp figures/memory_info.cpp figures/own_pools.cpp

@@ -57,8 +57,8 @@ Status read_budget(std::string_view text, std::optional<Bytes> host_total, RunRe
 }
 
 Status read_allocator(const std::string& name, RunRequest& request) {
-  if (name != "native" && name != "ullage") {
-    return usage_error(quote(name) + " is neither 'native' nor 'ullage'");
+  if (name != "native" && name != "expandable" && name != "ullage") {
+    return usage_error(quote(name) + " is not 'native', 'expandable' or 'ullage'");
   }
   request.settings.allocator = name;
   return {};
@@ -159,7 +159,7 @@ std::vector<Option> run_options(RunRequest& request, std::optional<Bytes> host_t
       {"--budget", "SIZE", "the most that each process may hold: 2GiB, 80%, cuda:1=8GiB, host=512m",
        [&, host_total](const std::string& size) { return read_budget(size, host_total, request); }},
       {"--allocator", "NAME",
-       "for CUDA tensors: ullage, or native (PyTorch's; the default unless spilling)",
+       "for CUDA tensors: native (PyTorch's, the default), expandable or ullage",
        [&](const std::string& name) { return read_allocator(name, request); }},
       {"--spill", "", "put what does not fit in the host's memory (from a GPU) or in a file",
        [&](const std::string& /*none*/) {

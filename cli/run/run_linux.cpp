@@ -9,6 +9,7 @@
 #include "exit_status.hpp"
 #include "ledger/host_memory.hpp"
 #include "run/cannot_run.hpp"
+#include "run/expandable.hpp"
 #include "run/job_environment.hpp"
 #include "run/post_mortem.hpp"
 #include "run/private_folder.hpp"
@@ -97,6 +98,9 @@ JobEnd failure(const Error& error, int exit_code) {
 }
 
 JobEnd supervise(RunRequest request, const std::optional<HostMemory>& host) {
+  if (request.settings.allocator == "expandable") {
+    try_expandable_segments(request.settings);
+  }
   Job job;
   const Result<PrivateFolder> folder = PrivateFolder::create();
   if (!folder) {

@@ -28,7 +28,7 @@ bool ran_out(const DeviceCounters& device) {
 
 GpuSummary read_gpu(const detail::GpuCounters& gpu) {
   return {.name = text_in(gpu.name),
-          .has_our_allocator = gpu.allocator == detail::GpuAllocator::ullage,
+          .allocator = gpu.allocator,
           .budget = unless_zero(gpu.budget),
           .live_peak = gpu.live_peak,
           .resident_peak = gpu.resident_peak,

@@ -8,12 +8,13 @@
 #include "run/job.hpp"
 #include "run/job_meter.hpp"
 #include "run/request.hpp"
+#include "runtime/run/counters.hpp"
 
 namespace ullage::cli {
 
 struct GpuSummary {
   std::string name;
-  bool has_our_allocator = false;
+  detail::GpuAllocator allocator = detail::GpuAllocator::native;
   std::optional<detail::Bytes> budget;
   detail::Bytes live_peak = 0;
   detail::Bytes resident_peak = 0;

@@ -4,6 +4,13 @@
 namespace ullage::cli {
 namespace {
 
+const char* name_of(detail::GpuAllocator allocator) {
+  if (allocator == detail::GpuAllocator::expandable) {
+    return "expandable";
+  }
+  return allocator == detail::GpuAllocator::ullage ? "ullage" : "native";
+}
+
 Json to_json(const PoolSummary& pool) {
   return {
       {"name", "host"},
@@ -26,7 +33,7 @@ Json to_json(const GpuSummary& gpu, const PoolSummary& process) {
   Json entry = to_json(process);
   entry.update({
       {"name", gpu.name},
-      {"allocator", gpu.has_our_allocator ? "ullage" : "native"},
+      {"allocator", name_of(gpu.allocator)},
       {"budget_bytes", or_null(gpu.budget)},
       {"live_peak_bytes", gpu.live_peak},
       {"resident_peak_bytes", gpu.resident_peak},

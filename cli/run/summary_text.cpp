@@ -55,6 +55,13 @@ std::string pool_line(const PoolSummary& pool, const RunSummary& summary) {
                      spill_text(pool.spilled_peak), budget_text(pool.budget, summary));
 }
 
+const char* words_for(detail::GpuAllocator allocator) {
+  if (allocator == detail::GpuAllocator::expandable) {
+    return "PyTorch's expandable segments";
+  }
+  return allocator == detail::GpuAllocator::ullage ? "ullage's allocator" : "PyTorch's allocator";
+}
+
 void add_gpu_lines(const RunSummary& summary, Lines& lines) {
   for (const PoolSummary& pool : summary.pools) {
     for (const GpuSummary& gpu : pool.gpus) {
@@ -62,10 +69,10 @@ void add_gpu_lines(const RunSummary& summary, Lines& lines) {
           gpu.process_peak
               ? fmt::format(" ({} with the context and libraries)", format_size(*gpu.process_peak))
               : "";
-      lines.push_back(fmt::format("{}{}, on {} allocator: peak live {}, peak resident {}{}{}, {}",
+      lines.push_back(fmt::format("{}{}, on {}: peak live {}, peak resident {}{}{}, {}",
                                   detail::printable(gpu.name), which_process(pool, summary),
-                                  gpu.has_our_allocator ? "ullage's" : "PyTorch's",
-                                  format_size(gpu.live_peak), format_size(gpu.resident_peak), whole,
+                                  words_for(gpu.allocator), format_size(gpu.live_peak),
+                                  format_size(gpu.resident_peak), whole,
                                   spill_text(gpu.spilled_peak), budget_text(gpu.budget, summary)));
     }
   }
@@ -78,7 +85,7 @@ void add_unused_options(const RunSummary& summary, Lines& advice) {
   for (const PoolSummary& pool : summary.pools) {
     for (const GpuSummary& gpu : pool.gpus) {
       used.insert(gpu.name);
-      has_native_gpu |= !gpu.has_our_allocator;
+      has_native_gpu |= gpu.allocator != detail::GpuAllocator::ullage;
     }
   }
   const detail::RunSettings& settings = summary.request.settings;
@@ -99,8 +106,9 @@ void add_unused_options(const RunSummary& summary, Lines& advice) {
   if (settings.spill && has_native_gpu) {
     advice.emplace_back("--spill did not reach the GPU: only ullage's allocator can spill there");
   }
-  if (settings.allocator == "ullage" && used.empty()) {
-    advice.emplace_back("--allocator ullage changed nothing: PyTorch put no tensor on a GPU");
+  if (settings.allocator.value_or("native") != "native" && used.empty()) {
+    advice.push_back(fmt::format("--allocator {} changed nothing: PyTorch put no tensor on a GPU",
+                                 *settings.allocator));
   }
 }
 

@@ -7,11 +7,11 @@ import sys
 from collections.abc import Mapping
 from pathlib import Path
 from types import ModuleType
-from typing import Literal
+from typing import Literal, get_args
 
 import ullage
 
-Allocator = Literal["native", "ullage"]
+Allocator = Literal["native", "expandable", "ullage"]
 
 
 def install(
@@ -23,11 +23,12 @@ def install(
     context and libraries. A mapping, like `{"cuda:1": "8GiB"}`, names devices. Call it again to
     change the budget; with None, that stays as it was.
 
-    `allocator="ullage"` replaces PyTorch's CUDA allocator, and must come before the first use of a
-    GPU. If that cannot be done, this says why and goes on with PyTorch's.
+    `allocator="expandable"` turns on PyTorch's expandable segments, and `"ullage"` replaces its
+    CUDA allocator. Either must come before the first use of a GPU. If it cannot be had, this says
+    why and goes on with PyTorch's allocator as it is.
     """
-    if allocator not in (None, "native", "ullage"):
-        raise ValueError(f"allocator must be 'native' or 'ullage', not {allocator!r}")
+    if allocator not in (None, *get_args(Allocator)):
+        raise ValueError(f"allocator must be 'native', 'expandable' or 'ullage', not {allocator!r}")
     by_device = budget if isinstance(budget, Mapping) else {} if budget is None else {"": budget}
     sizes = {str(device): _as_text(size) for device, size in by_device.items()}
     chosen: Allocator = _load_integration().install(sizes, allocator)

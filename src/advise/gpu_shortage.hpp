@@ -2,6 +2,7 @@
 
 #include <optional>
 #include <string>
+#include <string_view>
 
 #include "core/bytes.hpp"
 
@@ -13,6 +14,7 @@ struct GpuShortage {
   Bytes live = 0;
   Bytes reserved = 0;
   Bytes in_private_pools = 0;  ///< Of what is reserved and not live.
+  Bytes asleep = 0;            ///< In no other figure, since its pages have been given back.
   Bytes free = 0;
   Bytes total = 0;
   Bytes outside = 0;  ///< The context, and other libraries.
@@ -23,6 +25,13 @@ struct GpuShortage {
   bool is_pytorchs_allocator = false;
   bool is_under_run = false;
 };
+
+/// The figures in PyTorch's own message, if it has them.
+std::optional<GpuShortage> read_pytorch_shortage(std::string_view message);
+
+/// PyTorch's message, and then the cause. A budget is added in PyTorch's words for a limit, which
+/// is what readers of logs look for.
+std::string add_cause(std::string message, const GpuShortage& shortage);
 
 /// A few sentences, to follow the framework's own.
 std::string describe_shortage(const GpuShortage& shortage);

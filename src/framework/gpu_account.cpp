@@ -104,30 +104,78 @@ std::optional<Bytes> GpuAccount::budget() const {
   return std::nullopt;
 }
 
-std::optional<Bytes> GpuAccount::measure_process() const {
-  // No other driver that a framework uses can tell, and asking would load it.
-  if (!device_.starts_with("cuda:")) {
-    return std::nullopt;
+void GpuAccount::open(Bytes total) {
+  total_ = total;
+  if (DeviceDriver* gpu = driver()) {
+    static_cast<void>(gpu->held_by_process());
   }
-  const Result<DeviceState*> device = find_device(device_);
-  return device ? (*device)->driver().held_by_process() : std::nullopt;
 }
 
-void GpuAccount::note_process(Bytes process, Bytes reserved) {
-  if (process > reserved) {
-    outside_ = process - reserved;
+void GpuAccount::set_allocator(std::function<Reserved()> read_reserved) {
+  const std::lock_guard guard(accounts().mutex);
+  read_reserved_ = std::move(read_reserved);
+}
+
+void GpuAccount::measure() {
+  DeviceDriver* gpu = driver();
+  measure(gpu != nullptr ? gpu->held_by_all() : std::nullopt);
+}
+
+void GpuAccount::measure(std::optional<Bytes> by_all) {
+  DeviceDriver* gpu = driver();
+  const Reserved allocator = reserved();
+  const Bytes process = gpu != nullptr ? gpu->held_by_process().value_or(0) : 0;
+  // If the allocator has moved meanwhile, its memory could pass for a library's.
+  if (reserved() != allocator) {
+    return;
+  }
+  if (process > allocator.bytes) {
+    outside_ = process - allocator.bytes;
+  }
+  // With no figure for the process, it still holds no more than everyone does.
+  if (const std::optional<Bytes> most = process != 0 ? process : by_all) {
+    asleep_ = *most <= allocator.bytes ? allocator.bytes + outside() - *most : 0;
+  }
+  if (by_all) {
+    others_ = excess_over(*by_all, held());
   }
   if (GpuReport* report = report_) {
     report->note_limits(budget(), outside_, process);
   }
 }
 
+bool GpuAccount::has_room_for(Bytes growth) {
+  const std::optional<Bytes> most = budget();
+  DeviceDriver* gpu = most ? driver() : nullptr;
+  const auto fits_beside = [&](Bytes process) {
+    return !most || (process <= *most && growth <= *most - process);
+  };
+  if (gpu != nullptr) {
+    // There is surely room if there would be with all of the device's recent growth as ours.
+    const std::optional<Bytes> by_all = gpu->held_by_all();
+    if (!by_all || !fits_beside(std::max(held(), excess_over(*by_all, others_)))) {
+      measure(by_all);
+    }
+  }
+  return fits_beside(held());
+}
+
+Bytes GpuAccount::held() const {
+  return excess_over(reserved().bytes + outside(), asleep_);
+}
+
 Bytes GpuAccount::room() const {
   const std::optional<Bytes> most = budget();
-  return most ? excess_over(*most, outside()) : kUnlimited;
+  return most ? excess_over(*most + asleep_, outside()) : kUnlimited;
 }
 
 GpuShortage GpuAccount::complete(GpuShortage shortage) const {
+  shortage.asleep = std::min(asleep_.load(), shortage.reserved);
+  shortage.reserved -= shortage.asleep;
+  // The tensors of a pool that is asleep are usually still alive, so they are taken off first.
+  shortage.in_private_pools =
+      excess_over(shortage.in_private_pools, excess_over(shortage.asleep, shortage.live));
+  shortage.live = excess_over(shortage.live, shortage.asleep);
   shortage.total = total_;
   shortage.budget = budget();
   shortage.outside = outside();
@@ -142,6 +190,21 @@ GpuReport* GpuAccount::start_report(GpuAllocator allocator) {
     report_ = host->reporter()->add_gpu(device_, allocator, budget());
   }
   return report_;
+}
+
+DeviceDriver* GpuAccount::driver() const {
+  if (!device_.starts_with("cuda:")) {
+    return nullptr;
+  }
+  const Result<DeviceState*> device = find_device(device_);
+  return device && !(*device)->is_inherited() ? &(*device)->driver() : nullptr;
+}
+
+GpuAccount::Reserved GpuAccount::reserved() const {
+  std::unique_lock guard(accounts().mutex);
+  const std::function<Reserved()> read = read_reserved_;
+  guard.unlock();
+  return read ? read() : Reserved{};
 }
 
 Bytes GpuAccount::outside() const {

@@ -1,11 +1,13 @@
 #pragma once
 
 #include <atomic>
+#include <functional>
 #include <optional>
 #include <string>
 #include <string_view>
 
 #include "advise/gpu_shortage.hpp"
+#include "backend/device.hpp"
 #include "runtime/run/gpu_report.hpp"
 
 namespace ullage::detail {
@@ -27,19 +29,39 @@ void say_once_in_run(const std::string& topic, std::string_view message);
 /// whichever allocator the tensors come from. Thread-safe, and never destroyed.
 class GpuAccount {
  public:
+  /// What the tensors' allocator has taken from the driver, and how often that has changed.
+  struct Reserved {
+    Bytes bytes = 0;
+    std::uint64_t changes = 0;
+
+    friend bool operator==(const Reserved&, const Reserved&) = default;
+  };
+
   static GpuAccount& of(const std::string& device);
 
   explicit GpuAccount(std::string device) : device_(std::move(device)) {}
 
-  void set_total(Bytes total) noexcept { total_ = total; }
+  /// Call it before the device has a context. In a container, that is how this process is later
+  /// told from those that were there before.
+  void open(Bytes total);
+
+  /// Any thread may call `read_reserved`, which must not wait for an interpreter.
+  void set_allocator(std::function<Reserved()> read_reserved);
+
   [[nodiscard]] Bytes total() const noexcept { return total_; }
   [[nodiscard]] std::optional<Bytes> budget() const;
 
-  /// All that the driver puts down to this process, if it can tell. It creates no context.
-  [[nodiscard]] std::optional<Bytes> measure_process() const;
+  /// Whether a measure would be of use, to a budget or to a summary.
+  [[nodiscard]] bool is_watched() const { return report_ != nullptr || budget(); }
 
-  /// Takes a result of `measure_process`, and what the tensors' allocator had reserved then.
-  void note_process(Bytes process, Bytes reserved);
+  /// Asks the driver what the whole process holds, which takes milliseconds. It creates no context.
+  void measure();
+
+  /// Whether the allocator may take that much more. It measures only if the answer could be no.
+  [[nodiscard]] bool has_room_for(Bytes growth);
+
+  /// What the process holds, by the last measure and the allocator's changes since.
+  [[nodiscard]] Bytes held() const;
 
   /// What the budget leaves for the tensors' allocator, or `kUnlimited`.
   [[nodiscard]] Bytes room() const;
@@ -51,11 +73,20 @@ class GpuAccount {
   GpuReport* start_report(GpuAllocator allocator);
 
  private:
+  /// Null for any but CUDA's, since no other can say what a process holds.
+  [[nodiscard]] DeviceDriver* driver() const;
+  [[nodiscard]] Reserved reserved() const;
   [[nodiscard]] Bytes outside() const;
 
+  /// `by_all` is what every process holds of the device, if that is known.
+  void measure(std::optional<Bytes> by_all);
+
   const std::string device_;
+  std::function<Reserved()> read_reserved_;  ///< Under the lock of all accounts.
   std::atomic<Bytes> total_ = 0;
-  std::atomic<Bytes> outside_ = 0;  ///< 0 until it has been measured.
+  std::atomic<Bytes> outside_ = 0;  ///< The context and libraries; 0 until they are measured.
+  std::atomic<Bytes> asleep_ = 0;   ///< Reserved, but a `MemPool`'s owner has given its pages back.
+  std::atomic<Bytes> others_ = 0;   ///< What other processes held, when that was last known.
   std::atomic<GpuReport*> report_ = nullptr;
 };
 

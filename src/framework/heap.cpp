@@ -26,9 +26,7 @@ Block block_of(const HeldBlock& held) noexcept {
 
 Heap::Heap(DeviceState& device, Bytes total)
     : device_(device), account_(GpuAccount::of(device.info().name)) {
-  account_.set_total(total);
-  // In a container, this is how the others on the device are told from our context to come.
-  static_cast<void>(account_.measure_process());
+  account_.open(total);
 }
 
 [[gnu::flatten]] void* Heap::allocate_quickly(std::size_t size, void* stream) noexcept {
@@ -152,10 +150,8 @@ void Heap::follow_budget() {
   if (!is_usable()) {
     return;
   }
-  // The pool may change meanwhile, and none of it must count as the rest of the process.
-  const Bytes before = engine_->resident();
-  if (const std::optional<Bytes> process = account_.measure_process()) {
-    account_.note_process(*process, std::max(before, engine_->resident()));
+  if (account_.is_watched()) {
+    account_.measure();
   }
   pool_->expect_less_room();
   const Bytes allowed = allowed_bytes();
@@ -221,6 +217,10 @@ Status Heap::open() {
     report_ = report;
     choose_path();
   }
+  account_.set_allocator([this] {
+    const PoolEngine::Stillness pages = engine_->hold_pages_still();
+    return GpuAccount::Reserved{pages.resident, pages.driver_calls};
+  });
   is_open_ = true;
   enforce_budget();
   return {};
@@ -275,10 +275,10 @@ Result<Block, Refusal> Heap::take_from_pool(Bytes size, Stream stream, Terms ter
   }
   const Bytes resident = engine_->resident();
   Result<Block, Refusal> block = engine_->allocate({size}, stream, terms);
-  if (!block || engine_->resident() <= resident || !account_.budget()) {
+  if (!block || engine_->resident() <= resident || account_.has_room_for(0)) {
     return block;
   }
-  // Libraries may have grown since the last look. Asking costs little beside mapping pages.
+  // A library has grown since the pool was last given its budget.
   enforce_budget();
   if (engine_->resident() <= allowed_bytes()) {
     return block;

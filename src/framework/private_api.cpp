@@ -5,9 +5,10 @@
 
 #include <fmt/format.h>
 
-#include "advise/explain/figures.hpp"
-#include "advise/explain/log_reader.hpp"
+#include "framework/cuda_gate.hpp"
+#include "framework/expandable_segments.hpp"
 #include "framework/heap.hpp"
+#include "framework/native_gpu.hpp"
 #include "runtime/c_types.hpp"
 #include "runtime/devices.hpp"
 #include "runtime/handle_access.hpp"
@@ -88,46 +89,97 @@ int ullage_private_is_spilled(ullage_pool* pool, const ullage_block* block) {
 }
 
 void ullage_private_follow_budgets() {
+  for (int index = 0; const NativeGpu* gpu = NativeGpu::find(index); ++index) {
+    if (gpu->has_been_used() && gpu->account().is_watched()) {
+      gpu->account().measure();
+    }
+  }
   const std::lock_guard guard(heaps_mutex);
   for (auto& [index, heap] : heaps) {
     heap.follow_budget();
   }
 }
 
-int ullage_private_has_virtual_memory(const char* device) {
-  const Result<DeviceState*> found = find_device(device);
-  return found && (*found)->driver().try_virtual_memory() ? 1 : 0;
+void ullage_private_enforce_budgets() {
+  const std::lock_guard guard(heaps_mutex);
+  for (auto& [index, heap] : heaps) {
+    heap.enforce_budget();
+  }
 }
 
-std::uint64_t ullage_private_measure_process(const char* device) {
-  return GpuAccount::of(device).measure_process().value_or(kUnlimited);
-}
-
-std::uint64_t ullage_private_room(const char* device, std::uint64_t total, std::uint64_t process,
-                                  std::uint64_t reserved) {
+std::uint64_t ullage_private_budget(const char* device, std::uint64_t total) {
   GpuAccount& account = GpuAccount::of(device);
-  account.set_total(total);
-  account.note_process(if_known(process).value_or(0), reserved);
-  return account.room();
+  if (account.total() == 0) {
+    account.open(total);
+  }
+  return account.budget().value_or(kUnlimited);
+}
+
+std::uint64_t ullage_private_room(const char* device) {
+  return GpuAccount::of(device).room();
+}
+
+std::uint64_t ullage_private_measure(const char* device) {
+  GpuAccount& account = GpuAccount::of(device);
+  account.measure();
+  return account.held();
+}
+
+const char* ullage_private_probe_expandable() {
+  const Status status = probe_expandable_segments();
+  return status ? nullptr : keep_for_thread(status.error().what());
+}
+
+const char* ullage_private_expandable_settings() {
+  return keep_for_thread(settings_with_expandable_segments());
+}
+
+void ullage_private_add_native_gpu(const char* device, std::uint64_t total, int is_expandable) {
+  GpuAccount& account = GpuAccount::of(device);
+  account.open(total);
+  NativeGpu::add(account, is_expandable != 0 ? GpuAllocator::expandable : GpuAllocator::native);
+}
+
+int ullage_private_open_gate() {
+  return open_cuda_gate() ? 1 : 0;
+}
+
+void ullage_private_count_segment(int index, std::uint64_t address, std::uint64_t size) {
+  count_earlier_segment(index, Range::sized(address, size));
+}
+
+void ullage_private_gate_pool(void** allocate, void** free) {
+  const PoolFunctions gated =
+      behind_cuda_gate({reinterpret_cast<decltype(PoolFunctions::allocate)>(*allocate),
+                        reinterpret_cast<decltype(PoolFunctions::free)>(*free)});
+  *allocate = reinterpret_cast<void*>(gated.allocate);
+  *free = reinterpret_cast<void*>(gated.free);
 }
 
 const char* ullage_private_explain(const char* device, const char* message,
                                    std::uint64_t fraction_limit) {
-  LogReader reader;
-  reader.read(message);
-  const std::optional<OomMessage> found = reader.finish();
-  const OomFigures figures = found ? read_figures(*found) : OomFigures{};
-  if (!figures.requested || !figures.allocated || !figures.free) {
+  std::optional<GpuShortage> shortage = read_pytorch_shortage(message);
+  if (!shortage) {
     return nullptr;
   }
+  shortage->fraction_limit = if_known(fraction_limit);
   GpuAccount& account = GpuAccount::of(device);
-  const GpuShortage shortage{.requested = *figures.requested,
-                             .live = *figures.allocated,
-                             .reserved = *figures.allocated + figures.cached,
-                             .free = *figures.free,
-                             .fraction_limit = if_known(fraction_limit),
-                             .is_pytorchs_allocator = true};
-  return keep_for_thread(describe_shortage(account.complete(shortage)));
+  account.measure();
+  return keep_for_thread(add_cause(message, account.complete(*shortage)));
+}
+
+void ullage_private_note_change(int index, void* address, std::int64_t size, std::uint64_t live,
+                                std::uint64_t reserved, void* (*current_stream)(int index)) {
+  if (NativeGpu* gpu = NativeGpu::find(index)) {
+    gpu->note_change(address_of(address), size, live, reserved,
+                     [=] { return Stream{current_stream(index)}; });
+  }
+}
+
+void ullage_private_note_refusal(int index, std::uint64_t size) {
+  if (NativeGpu* gpu = NativeGpu::find(index)) {
+    gpu->note_refusal(size);
+  }
 }
 
 }  // extern "C"

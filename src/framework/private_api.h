@@ -26,19 +26,36 @@ ULLAGE_API const char* ullage_private_run_option(const char* name);
 /* Whether a live block is in the next tier, whose pages keep their contents when dropped. */
 ULLAGE_API int ullage_private_is_spilled(ullage_pool* pool, const ullage_block* block);
 
-/* Has every heap measure the rest of the process, and follow its budget. */
+/* Measures the rest of the process on each GPU that is in use, for the budgets and the summary. It
+ * never waits for a framework's allocator, nor for an interpreter. */
 ULLAGE_API void ullage_private_follow_budgets(void);
 
-/* The rest is for a framework that keeps its own allocator. `kind` is like "cuda". */
-ULLAGE_API void ullage_private_observe(const char* kind);
-ULLAGE_API int ullage_private_has_virtual_memory(const char* device);
-ULLAGE_API uint64_t ullage_private_measure_process(const char* device);
+/* Has ullage's allocator give back what is idle and over budget. It may wait for the device. */
+ULLAGE_API void ullage_private_enforce_budgets(void);
 
-/* Returns what the budget leaves for the allocator. */
-ULLAGE_API uint64_t ullage_private_room(const char* device, uint64_t total, uint64_t process,
-                                        uint64_t reserved);
+/* `total` is the device's size, which a percentage is of. */
+ULLAGE_API uint64_t ullage_private_budget(const char* device, uint64_t total);
 
-/* Returns the cause of the OOM that `message` tells of, or NULL. */
+/* What the budget leaves for the tensors' allocator. */
+ULLAGE_API uint64_t ullage_private_room(const char* device);
+
+/* What the process holds of a CUDA device now, as its budget counts it. */
+ULLAGE_API uint64_t ullage_private_measure(const char* device);
+
+/* See expandable_segments.hpp. The first returns NULL, or why they would not work. */
+ULLAGE_API const char* ullage_private_probe_expandable(void);
+ULLAGE_API const char* ullage_private_expandable_settings(void);
+
+/* The rest is for a framework that keeps its own allocator. Add its devices in order. */
+ULLAGE_API void ullage_private_add_native_gpu(const char* device, uint64_t total,
+                                              int is_expandable);
+
+/* See cuda_gate.hpp. The last replaces both functions. */
+ULLAGE_API int ullage_private_open_gate(void);
+ULLAGE_API void ullage_private_count_segment(int index, uint64_t address, uint64_t size);
+ULLAGE_API void ullage_private_gate_pool(void** allocate, void** free);
+
+/* Returns the framework's message for an OOM with the cause added, or NULL. */
 ULLAGE_API const char* ullage_private_explain(const char* device, const char* message,
                                               uint64_t fraction_limit);
 

@@ -18,30 +18,12 @@ from forking import run_in_fork
 from probe import Probe
 from script_runner import ScriptRunner
 
-# What PyTorch's own expandable segments do not do. The native mode turns those on, so
-# docs/pytorch.md lists these.
-FAULTS_OF_EXPANDABLE_SEGMENTS = {
-    "test_use_on_oom_lends_a_pools_free_memory[pytorch-expandable-True]",
-    "test_no_split_gives_each_tensor_a_segment[pytorch-expandable]",
-    "test_a_graph_can_be_dropped_while_it_replays[pytorch-expandable]",
-    "test_an_external_stream_can_be_destroyed[pytorch-expandable-freed-first]",
-    "test_an_external_stream_can_be_destroyed[pytorch-expandable-destroyed-first]",
-}
-
 
 def pytest_configure(config):
     if torch.version.cuda is None:
         raise pytest.UsageError("this PyTorch is not for CUDA; run these with ./dev test-cuda")
     os.environ["XDG_CACHE_HOME"] = str(config.cache.mkdir("shims"))
     config.addinivalue_line("markers", "double(settings): runs only on the double, set up so")
-
-
-def pytest_collection_modifyitems(items):
-    # A real driver may let a race pass, which the double never does.
-    fault = pytest.mark.xfail(reason="PyTorch's own fault", strict=Double.find() is not None)
-    for item in items:
-        if item.name in FAULTS_OF_EXPANDABLE_SEGMENTS:
-            item.add_marker(fault)
 
 
 @pytest.hookimpl(tryfirst=True)

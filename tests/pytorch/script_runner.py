@@ -10,6 +10,13 @@ import pytest
 
 from double import Double
 
+ULLAGE = Path(os.environ["ULLAGE_BUILD"], "bin", "ullage")
+
+
+def under_run(*options):
+    """The `launcher` for a script under `ullage run`."""
+    return [ULLAGE, "run", *options, "--", sys.executable]
+
 
 class ScriptRunner:
     def __init__(self, folder):

@@ -1,22 +1,22 @@
 """`ullage.install(budget=...)`, which counts all that the process holds of a device."""
 
-import time
+import ctypes
+import json
+import subprocess
 
 import pytest
 import torch
 
 import cuda_runtime
 import ullage
+from script_runner import ULLAGE
 from tensors import GIB, MIB, empty, filled, holds, limit_to
 
 CONTEXT = 256 * MIB
 pytestmark = pytest.mark.double("")
 
-# Taken before the native mode replaces it with one that gives the script's own.
-fraction_in_force = torch._C._cuda_getMemoryFraction
 
-
-@pytest.fixture(params=["native", "ullage"])
+@pytest.fixture(params=["native", "expandable", "ullage"])
 def mode(request):
     return request.param
 
@@ -34,17 +34,9 @@ def fill_up(device="cuda"):
     return tensors, str(caught.value)
 
 
-def let_it_measure(mode, budget):
-    """Calling it again measures at once what its thread would soon."""
-    empty(1)
-    torch.cuda.empty_cache()
-    install(mode, budget)
-
-
 @pytest.mark.parametrize("budget", ["1GiB", GIB, "12.5%", {"cuda:0": "1g"}])
 def test_the_process_fills_its_budget_and_no_more(mode, budget, double):
     install(mode, budget)
-    let_it_measure(mode, budget)
     _tensors = fill_up()
     assert GIB - 40 * MIB < CONTEXT + double.peak_bytes_in_use() <= GIB
 
@@ -52,7 +44,6 @@ def test_the_process_fills_its_budget_and_no_more(mode, budget, double):
 @pytest.mark.double("nvml_pid_offset=1000,other_process_bytes=1GiB")
 def test_the_context_is_measured_in_a_container_too(mode, double):
     install(mode, "1GiB")
-    let_it_measure(mode, "1GiB")
     assert "context and libraries 256.0 MiB" in fill_up()[1]
 
 
@@ -68,10 +59,6 @@ def test_what_a_library_takes_later_is_noticed_unasked(mode, double):
     install(mode, "1GiB")
     empty(1)
     cuda_runtime.allocate(400 * MIB)
-    deadline = time.monotonic() + 30
-    while mode == "native" and fraction_in_force(0) > 400 / 8192:
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
     _tensors, message = fill_up()
     assert GIB - 40 * MIB < CONTEXT + double.peak_bytes_in_use() <= GIB
     assert "context and libraries 656.0 MiB" in message
@@ -87,7 +74,6 @@ def test_the_exception_begins_as_pytorchs_and_goes_on_to_the_cause(mode):
 
 def test_the_cure_that_is_named_works(mode):
     install(mode, "1GiB")
-    let_it_measure(mode, "1GiB")
     with pytest.raises(torch.OutOfMemoryError) as caught:
         empty(901 * MIB)
     install(mode, str(caught.value).split("to about ")[1].split()[0])
@@ -164,13 +150,113 @@ def test_it_makes_no_context_on_a_device_that_is_not_used(mode, double):
     assert double.contexts_created() == 1
 
 
-def test_an_older_pytorch_is_limited_on_each_device_once_that_is_in_use():
-    torch.__version__ = "2.8.0"
-    install("native", "1GiB")
-    empty(1, "cuda:1")
-    install("native", None)
-    assert fraction_in_force(0) == 1
-    assert fraction_in_force(1) == (GIB - CONTEXT) / (8 * GIB)
+@pytest.mark.parametrize("device", ["cuda:0", "cuda:1"])
+def test_it_binds_the_first_tensor_on_every_device(mode, device, double):
+    install(mode, "1GiB")
+    with pytest.raises(torch.OutOfMemoryError, match=r"The budget of 1\.00 GiB ran out"):
+        empty(6 * GIB, device)
+    assert CONTEXT + double.peak_bytes_in_use(int(device[-1])) <= GIB
+
+
+def test_mem_get_info_reports_it_and_that_much_can_be_had(mode):
+    from torch.cuda import mem_get_info
+
+    install(mode, {"cuda:0": "2GiB"})
+    assert mem_get_info() == (2 * GIB - CONTEXT, 2 * GIB)
+    _kept = empty(500 * MIB)
+    cuda_runtime.allocate(300 * MIB)
+    free, total = mem_get_info("cuda:0")
+    assert (free, total) == (2 * GIB - CONTEXT - 300 * MIB - torch.cuda.memory_reserved(), 2 * GIB)
+    if hasattr(torch.accelerator, "get_memory_info"):
+        assert torch.accelerator.get_memory_info(0) == (free, total)
+    assert mem_get_info(1) == (8 * GIB - CONTEXT, 8 * GIB)
+    # Expandable segments grow by pages of 20 MiB.
+    _rest = empty(free - 20 * MIB)
+    with pytest.raises(torch.OutOfMemoryError):
+        empty(60 * MIB)
+
+
+@pytest.mark.double("other_process_bytes=7GiB")
+def test_mem_get_info_promises_no_more_than_the_device_has(mode):
+    install(mode, "16GiB")
+    assert torch.cuda.mem_get_info() == (GIB - CONTEXT, 8 * GIB)
+
+
+@pytest.mark.parametrize(
+    "_machine",
+    [
+        pytest.param("MIG", marks=pytest.mark.double("nvml_list_error=4")),
+        pytest.param("no NVML", marks=pytest.mark.double("nvml_init_error=9")),
+    ],
+)
+@pytest.mark.parametrize("mode", ["native", "ullage"])
+def test_its_refusal_is_an_out_of_memory_error_where_nvml_will_not_answer(mode, _machine):
+    install(mode, "1GiB")
+    assert "The budget of 1.00 GiB ran out" in fill_up()[1]
+
+
+def test_growth_within_it_seldom_asks_nvml(mode):
+    count_listings = ctypes.CDLL("libnvidia-ml.so.1").nvmlDoubleCountListings
+    install(mode, "7GiB")
+    empty(1)
+    before = count_listings()
+    _tensors = [empty(20 * MIB) for _ in range(300)]
+    # The watcher's thread has its turns meanwhile.
+    assert count_listings() - before < 10
+
+
+def test_the_log_of_its_refusal_is_explained_as_a_limit(mode):
+    install(mode, "1GiB")
+    verdict = subprocess.check_output(
+        [ULLAGE, "explain", "--json", "-"], input=fill_up()[1], text=True
+    )
+    assert json.loads(verdict)["cause"] == "limit"
+
+
+def test_free_memory_in_a_private_pool_is_not_called_live(mode):
+    install(mode, "2GiB")
+    torch.cuda.init()
+    pool = torch.cuda.MemPool()
+    with torch.cuda.use_mem_pool(pool):
+        empty(1400 * MIB)
+    with pytest.raises(torch.OutOfMemoryError) as caught:
+        empty(GIB)
+    cause = str(caught.value).partition("\nullage: ")[2]
+    assert "Live tensors take 0 bytes" in cause
+    assert "but for 1.37 GiB that graphs and private pools keep" in cause
+    assert "smaller batch" not in cause
+
+
+@pytest.mark.parametrize("settings", ["", "expandable_segments:True"])
+def test_it_counts_what_was_reserved_before_it_was_set(run_script, settings):
+    source = """
+        import pytest, torch, ullage
+        from tensors import GIB, MIB, empty
+        early = empty(GIB)
+        ullage.install("2GiB")
+        with pytest.raises(torch.OutOfMemoryError, match="Live tensors take 1.00 GiB"):
+            empty(GIB)
+        del early
+        empty(1700 * MIB)
+    """
+    run_script(source, double="", environment={"PYTORCH_CUDA_ALLOC_CONF": settings})
+
+
+def test_it_binds_the_asynchronous_back_end_from_the_first_tensor(run_script):
+    source = """
+        import pytest, torch, ullage
+        from double import Double
+        from tensors import GIB, MIB, empty
+        ullage.install("1GiB")
+        with pytest.raises(torch.OutOfMemoryError):
+            empty(2 * GIB, "cuda:1")
+        kept = empty(700 * MIB, "cuda:1")
+        with pytest.raises(torch.OutOfMemoryError):
+            empty(100 * MIB, "cuda:1")
+        print(torch.cuda.get_allocator_backend(), Double().contexts_created())
+    """
+    variables = {"PYTORCH_CUDA_ALLOC_CONF": "backend:cudaMallocAsync"}
+    assert run_script(source, double="", environment=variables).stdout == "cudaMallocAsync 1\n"
 
 
 def test_the_scripts_fraction_can_lower_it_but_not_lift_it(mode):

@@ -110,7 +110,7 @@ def test_cache_info_names_a_size_that_can_be_had(probe):
 
 
 def test_a_blocks_base_allocation_covers_it(probe, allocator):
-    if allocator == "pytorch-expandable":
+    if allocator == "expandable":
         pytest.skip("PyTorch refuses this for expandable segments")
     for tensor in [empty(size) for size in (KIB, KIB, 3 * MIB, 3 * MIB)]:
         base, size = probe.base_allocation(tensor.data_ptr())

@@ -1,102 +1,86 @@
-"""The settings that PyTorch's own allocator is given."""
+"""The default mode, which leaves PyTorch's allocator as it is."""
+
+import json
 
 import pytest
 import torch
 
 import ullage
+from script_runner import under_run
 from tensors import GIB, MIB, empty, filled, holds
 
-SHOW_SETTINGS = """
-    import os, torch, ullage
-    ullage.install()
-    {later}
-    torch.empty(1, device="cuda")
-    snapshot = torch.cuda.memory._snapshot()
-    (segment,), settings = snapshot["segments"], snapshot["allocator_settings"]
-    print(segment["is_expandable"], settings["max_split_size"])
+# Everything that the allocator could be seen to do differently.
+OBSERVED_JOB = """
+    import json, os, torch
+    from double import Double
+    from tensors import GIB, MIB, empty
+
+    {settings}
+    side = torch.cuda.Stream()
+    for step in range(4):
+        kept = [empty((3 + 37 * step * size) * MIB // 4) for size in range(12)]
+        with torch.cuda.stream(side):
+            empty(30 * MIB).record_stream(torch.cuda.default_stream())
+        empty(5 * MIB, "cuda:1")
+        del kept[::2]
+        if step == 2:
+            torch.cuda.empty_cache()
+    try:
+        empty(7 * GIB + 700 * MIB)
+    except torch.OutOfMemoryError:
+        pass
+    functions = "MemAlloc MemFree MemCreate MemRelease MemMap MemUnmap MemSetAccess MemGetInfo"
+    functions += " MemAddressReserve CtxSynchronize StreamSynchronize EventRecord StreamCreate"
+    print(json.dumps([
+        {{name: Double().calls("cu" + name) for name in functions.split()}},
+        Double().contexts_created(),
+        torch.cuda.memory_stats(),
+        torch.cuda.memory._snapshot()["allocator_settings"],
+        torch.cuda.get_per_process_memory_fraction(),
+        [os.environ.get(name) for name in ("PYTORCH_CUDA_ALLOC_CONF", "PYTORCH_ALLOC_CONF")],
+    ]))
 """
 
 
-def is_expandable():
+@pytest.mark.parametrize(
+    "settings",
+    [
+        "",
+        "torch.cuda.memory._set_allocator_settings('expandable_segments:False,max_split_size_mb:64')",
+        "torch.cuda.memory._set_allocator_settings('expandable_segments:True')",
+    ],
+    ids=["default", "split-limit", "expandable"],
+)
+def test_pytorchs_allocator_makes_the_same_driver_calls_as_alone(run_script, settings):
+    source = OBSERVED_JOB.format(settings=settings)
+    alone = run_script(source, double="")
+    managed = run_script(source, double="", launcher=under_run())
+    assert "on PyTorch's allocator: peak live" in managed.stderr
+    assert json.loads(managed.stdout) == json.loads(alone.stdout)
+
+
+def test_a_budget_changes_no_setting():
+    assert ullage.install("2GiB") == "native"
     empty(MIB)
-    return torch.cuda.memory_snapshot()[0]["is_expandable"]
-
-
-def test_it_is_the_default_and_has_expandable_segments():
-    assert ullage.install() == "native"
-    assert is_expandable()
-    assert torch.cuda.get_allocator_backend() == "native"
+    assert not torch.cuda.memory_snapshot()[0]["is_expandable"]
     assert torch.cuda.get_per_process_memory_fraction() == 1.0
 
 
-@pytest.mark.parametrize(
-    "_lack",
-    [
-        pytest.param("virtual memory", marks=pytest.mark.double("virtual_memory=0")),
-        pytest.param("NVML", marks=pytest.mark.double("nvml_init_error=9")),
-    ],
-)
-def test_it_does_without_them_on_a_machine_with_no(_lack):
+@pytest.mark.double("broken_virtual_memory=1")
+def test_it_works_where_virtual_memory_is_advertised_and_broken():
+    ullage.install("2GiB")
+    assert holds(filled(MIB, 7), 7)
+
+
+@pytest.mark.double("")
+@pytest.mark.parametrize("settings", ["False", "True"])
+def test_lowering_the_budget_unmaps_nothing_under_another_devices_work(settings):
+    torch.cuda.memory._set_allocator_settings(f"expandable_segments:{settings}")
     ullage.install()
-    assert not is_expandable()
-
-
-@pytest.mark.parametrize(
-    ("variable", "settings", "shown"),
-    [
-        ("PYTORCH_CUDA_ALLOC_CONF", "expandable_segments:False", "False -1"),
-        ("PYTORCH_ALLOC_CONF", "max_split_size_mb:64,", f"True {64 * MIB}"),
-    ],
-)
-def test_the_users_settings_stand(run_script, variable, settings, shown):
-    outcome = run_script(SHOW_SETTINGS.format(later=""), environment={variable: settings})
-    assert outcome.stdout == f"{shown}\n"
-
-
-def test_so_do_those_that_the_script_makes_after_its_imports(run_script):
-    later = "os.environ['PYTORCH_CUDA_ALLOC_CONF'] = 'expandable_segments:False'"
-    assert run_script(SHOW_SETTINGS.format(later=later)).stdout == "False -1\n"
-
-
-def test_and_a_variable_is_not_forgotten_when_the_script_sets_something_else(run_script):
-    source = SHOW_SETTINGS.format(later="torch._C._accelerator_setAllocatorSettings('')")
-    outcome = run_script(source, environment={"PYTORCH_ALLOC_CONF": "expandable_segments:False"})
-    assert outcome.stdout == "False -1\n"
-
-
-def test_a_release_that_would_break_with_them_does_without():
-    torch.__version__ = "2.9.1"
-    ullage.install()
-    assert not is_expandable()
-
-
-def test_sharing_a_tensor_tells_of_the_way_to_turn_them_off(capfd):
-    ullage.install()
-    for _ in range(2):
-        assert empty(MIB).untyped_storage()._share_cuda_()[2] == MIB
-    assert capfd.readouterr().err.count("expandable_segments:False") == 1
-
-
-@pytest.mark.parametrize(
-    ("arguments", "options", "warnings"),
-    [
-        ((), {}, 0),
-        ((None, True), {}, 1),
-        ((), {"use_on_oom": True}, 1),
-        ((), {"no_split": True}, 1),
-    ],
-)
-def test_so_does_a_mem_pool_whose_options_they_ignore(capfd, arguments, options, warnings):
-    ullage.install()
-    torch.cuda.MemPool(*arguments, **options)
-    assert capfd.readouterr().err.count("expandable_segments:False") == warnings
-
-
-@pytest.mark.double("virtual_memory=0")
-def test_but_not_if_they_are_off(capfd):
-    ullage.install()
-    torch.cuda.MemPool(use_on_oom=True)
-    assert "expandable_segments" not in capfd.readouterr().err
+    empty(1)
+    empty(GIB, "cuda:1").copy_(empty(GIB, "cuda:1"))
+    ullage.install("1GiB")
+    assert torch.cuda.memory_reserved(1) == 0
 
 
 @pytest.mark.parametrize("asked", [None, "ullage"])

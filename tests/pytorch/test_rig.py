@@ -17,12 +17,12 @@ def test_only_using_a_device_creates_its_context(double):
     assert double.contexts_created() == 1
 
 
-@pytest.mark.parametrize("name", ["pytorch", "pytorch-expandable"])
+@pytest.mark.parametrize("name", ["pytorch", "expandable"])
 def test_each_of_pytorchs_modes_is_the_one_asked_for(name):
     allocators.choose(name)
     empty(MIB)
     (segment,) = torch.cuda.memory_snapshot()
-    assert segment["is_expandable"] == (name == "pytorch-expandable")
+    assert segment["is_expandable"] == (name == "expandable")
 
 
 def test_a_device_can_be_larger_than_the_host(run_script):

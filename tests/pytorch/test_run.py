@@ -1,12 +1,10 @@
 """`ullage run` on a script that knows nothing of it."""
 
 import json
-import os
-import sys
-from pathlib import Path
 
 import pytest
 
+from script_runner import under_run
 from tensors import GIB, MIB
 from trace_reader import read_trace
 
@@ -23,11 +21,11 @@ SCRIPT = """
 
 
 @pytest.fixture
-def run(run_script, tmp_path, built_shim):
-    def run(source, *options, python=(), **how):
-        program = Path(os.environ["ULLAGE_BUILD"], "bin", "ullage")
-        command = [program, "run", "--summary", "summary.json", *options, "--", sys.executable]
-        outcome = run_script(source, launcher=[*command, *python], **how)
+def run(run_script, tmp_path):
+    def run(source, *options, **how):
+        outcome = run_script(
+            source, launcher=under_run("--summary", "summary.json", *options), **how
+        )
         summary = json.loads((tmp_path / "summary.json").read_text())
         return outcome, [device for device in summary["devices"] if device["name"] != "host"]
 
@@ -36,17 +34,22 @@ def run(run_script, tmp_path, built_shim):
 
 @pytest.mark.parametrize(
     ("options", "allocator", "owner"),
-    [([], "native", "PyTorch's"), (["--allocator", "ullage"], "ullage", "ullage's")],
-    ids=["native", "ullage"],
+    [
+        ([], "native", "PyTorch's allocator"),
+        (["--allocator", "expandable"], "expandable", "PyTorch's expandable segments"),
+        (["--allocator", "ullage"], "ullage", "ullage's allocator"),
+    ],
+    ids=["native", "expandable", "ullage"],
 )
 def test_budget_explanation_summary_and_trace(run, tmp_path, options, allocator, owner):
     outcome, (gpu,) = run(SCRIPT, "--budget=1GiB", "--record=t", *options, double="", status=1)
     backend, first_address = outcome.stdout.split()
-    assert backend == gpu["allocator"] == allocator
+    assert gpu["allocator"] == allocator
+    assert backend == ("ullage" if allocator == "ullage" else "native")
     assert "torch.OutOfMemoryError: CUDA out of memory." in outcome.stderr
     assert "raise --budget to about" in outcome.stderr
     assert "script.py:9" in outcome.stderr.partition("shows:")[2]
-    assert f"cuda:0, on {owner} allocator: peak live 301.0 MiB" in outcome.stderr
+    assert f"cuda:0, on {owner}: peak live 301.0 MiB" in outcome.stderr
     assert (gpu["budget_bytes"], gpu["allocations"], gpu["refusals"]) == (GIB, 4, 1)
     assert gpu["outside_pool_peak_bytes"] == 256 * MIB
     assert gpu["process_peak_bytes"] == gpu["resident_peak_bytes"] + 256 * MIB

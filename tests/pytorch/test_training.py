@@ -11,7 +11,7 @@ def test_training_gives_the_same_losses_with_each_allocator(is_double, run_scrip
     if is_double:
         pytest.skip("the double runs no kernel")
     runs = {}
-    for name in (*allocators.NAMES, "native"):
+    for name in allocators.NAMES:
         outcome = run_script("import training; training.main()", name)
         runs[name] = json.loads(outcome.stdout.splitlines()[-1])
     expected = runs["pytorch"]["eagerly"]

@@ -20,7 +20,7 @@ def run(task: str, command: Sequence[str], variables: Mapping[str, str] | None =
     start = time.monotonic()
     with subprocess.Popen(
         command,
-        env={**_environment_outside_run(), **(variables or {})},
+        env={**environment_outside_run(), **(variables or {})},
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
@@ -51,7 +51,7 @@ def _cause(output: str, status: int) -> str:
     return (errors or lines[-1:] or [ending])[0]
 
 
-def _environment_outside_run() -> dict[str, str]:
+def environment_outside_run() -> dict[str, str]:
     """The command is no part of the job, so it has neither its budget nor a line in its summary."""
     kept = {name: value for name, value in os.environ.items() if not name.startswith("ULLAGE_RUN_")}
     preloads = kept.get("LD_PRELOAD", "").split(":")

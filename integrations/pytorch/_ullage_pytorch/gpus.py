@@ -37,10 +37,21 @@ class Gpus(NamedTuple):
     def name(self, index: int) -> str:
         return f"{self.kind}:{index}"
 
-    def has_context(self, index: int) -> bool:
-        """False on any but CUDA, where alone that matters."""
+    def memory_fraction(self, index: int) -> float:
+        """1 on the releases that cannot tell."""
+        read = getattr(torch._C, f"_{self.prefix}_getMemoryFraction", None)
+        return read(index) if read else 1.0
+
+    def wait_for_all(self) -> None:
+        """Waits for each CUDA device that is in use, unless that would break a graph's capture."""
+        if self.kind != "cuda":
+            return
         bindings: Any = torch._C
-        return self.kind == "cuda" and bool(bindings._cuda_hasPrimaryContext(index))
+        in_use = list(filter(bindings._cuda_hasPrimaryContext, range(torch.cuda.device_count())))
+        is_current_in_use = torch.cuda.current_device() in in_use
+        if not (is_current_in_use and torch.cuda.is_current_stream_capturing()):
+            for index in in_use:
+                torch.cuda.synchronize(index)
 
     def has_driver(self) -> bool:
         """False only if it surely has none."""

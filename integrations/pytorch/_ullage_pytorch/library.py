@@ -6,10 +6,11 @@ import ctypes
 import functools
 import os
 from collections.abc import Mapping
-from ctypes import c_char_p, c_uint64
+from ctypes import c_char_p, c_int, c_uint64, c_void_p
 from pathlib import Path
 
 FOLDER = Path(__file__).parent.parent
+PATH = FOLDER.parent / ("libullage.0.dylib" if os.uname().sysname == "Darwin" else "libullage.so.0")
 UNKNOWN = 2**64 - 1
 
 _SIGNATURES = {
@@ -19,22 +20,26 @@ _SIGNATURES = {
     "say": (None, [c_char_p, c_char_p]),
     "run_option": (c_char_p, [c_char_p]),
     "follow_budgets": (None, []),
-    "observe": (None, [c_char_p]),
-    "has_virtual_memory": (ctypes.c_int, [c_char_p]),
-    "measure_process": (c_uint64, [c_char_p]),
-    "room": (c_uint64, [c_char_p, c_uint64, c_uint64, c_uint64]),
+    "enforce_budgets": (None, []),
+    "budget": (c_uint64, [c_char_p, c_uint64]),
+    "room": (c_uint64, [c_char_p]),
+    "measure": (c_uint64, [c_char_p]),
+    "expandable_settings": (c_char_p, []),
+    "add_native_gpu": (None, [c_char_p, c_uint64, c_int]),
+    "open_gate": (c_int, []),
+    "count_segment": (None, [c_int, c_uint64, c_uint64]),
+    "gate_pool": (None, [c_void_p, c_void_p]),
     "explain": (c_char_p, [c_char_p, c_char_p, c_uint64]),
 }
 
 
 @functools.cache
 def _library() -> ctypes.CDLL:
-    name = "libullage.0.dylib" if os.uname().sysname == "Darwin" else "libullage.so.0"
     try:
         # A copy that the program has already loaded comes first, so that both share one pool.
-        library = ctypes.CDLL(name, os.RTLD_NOLOAD)
+        library = ctypes.CDLL(PATH.name, os.RTLD_NOLOAD)
     except OSError:
-        library = ctypes.CDLL(str(FOLDER.parent / name))
+        library = ctypes.CDLL(str(PATH))
     for function, (result, arguments) in _SIGNATURES.items():
         getattr(library, f"ullage_private_{function}").restype = result
         getattr(library, f"ullage_private_{function}").argtypes = arguments
@@ -80,20 +85,43 @@ def follow_budgets() -> None:
     _library().ullage_private_follow_budgets()
 
 
-def observe(kind: str) -> None:
-    _library().ullage_private_observe(_encode(kind))
+def enforce_budgets() -> None:
+    _library().ullage_private_enforce_budgets()
 
 
-def has_virtual_memory(device: str) -> bool:
-    return bool(_library().ullage_private_has_virtual_memory(_encode(device)))
+def budget(device: str, total: int) -> int | None:
+    size: int = _library().ullage_private_budget(_encode(device), total)
+    return None if size == UNKNOWN else size
 
 
-def measure_process(device: str) -> int:
-    return int(_library().ullage_private_measure_process(_encode(device)))
+def room(device: str) -> int:
+    return int(_library().ullage_private_room(_encode(device)))
 
 
-def room(device: str, total: int, process: int = UNKNOWN, reserved: int = 0) -> int:
-    return int(_library().ullage_private_room(_encode(device), total, process, reserved))
+def measure(device: str) -> int:
+    return int(_library().ullage_private_measure(_encode(device)))
+
+
+def expandable_settings() -> str:
+    return os.fsdecode(_library().ullage_private_expandable_settings())
+
+
+def add_native_gpu(device: str, total: int, *, is_expandable: bool) -> None:
+    _library().ullage_private_add_native_gpu(_encode(device), total, is_expandable)
+
+
+def open_gate() -> bool:
+    return bool(_library().ullage_private_open_gate())
+
+
+def count_segment(index: int, address: int, size: int) -> None:
+    _library().ullage_private_count_segment(index, address, size)
+
+
+def gate_pool(allocate: int, free: int) -> list[int | None]:
+    functions = c_void_p(allocate), c_void_p(free)
+    _library().ullage_private_gate_pool(*map(ctypes.byref, functions))
+    return [function.value for function in functions]
 
 
 def explain(device: str, message: str, fraction_limit: int) -> str | None:

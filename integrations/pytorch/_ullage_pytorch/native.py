@@ -1,140 +1,62 @@
-"""The native mode: PyTorch keeps its allocator, and gets its best settings and a budget."""
+"""The native mode: PyTorch keeps its allocator and its settings, and gets a budget."""
 
 from __future__ import annotations
 
 import contextlib
 import re
-import threading
-from collections.abc import Callable
 from typing import Any
 
 import torch
 
-from . import library, releases, settings
+from . import library, settings
+from .fractions import FractionLimit
 from .gpus import Gpus
 
 _OUT_OF_MEMORY = re.compile(r"(?:CUDA|HIP|XPU) out of memory\..*? GPU (\d+)")
-_MPS_MOST_FRACTION = 2.0
 
 
-def limit_mps() -> None:
-    """PyTorch counts all of the process's Metal memory against this."""
-    total = torch.mps.recommended_max_memory()
-    room = library.room("metal:0", total)
-    if room != library.UNKNOWN:
-        torch.mps.set_per_process_memory_fraction(min(room / total, _MPS_MOST_FRACTION))
+def gate_mem_pools() -> None:
+    """Has the budget bind a `MemPool`'s own allocator too. A script may make one at any time."""
+    bindings: Any = torch._C
+    make_allocator = bindings._cuda_customAllocator
+    bindings._cuda_customAllocator = lambda allocate, free: make_allocator(
+        *library.gate_pool(allocate, free)
+    )
 
 
 class NativeMode:
     """Make it once PyTorch has started its driver."""
 
-    def __init__(self, gpus: Gpus) -> None:
+    def __init__(self, gpus: Gpus, *, is_expandable: bool) -> None:
         self._gpus = gpus
-        self._module = gpus.module
+        _check_pytorch_counts(gpus)
         self._totals = [
-            self._module.get_device_properties(index).total_memory
-            for index in range(self._module.device_count())
+            gpus.module.get_device_properties(index).total_memory
+            for index in range(gpus.module.device_count())
         ]
-        self._lock = threading.Lock()
-        self._scripts_fractions: dict[int, float] = {}
-        self._applied: dict[int, float] = {}
-        self._is_old = releases.release_of(torch.__version__) < releases.OLDEST
-
-        backend = torch.cuda.get_allocator_backend() if gpus.prefix == "cuda" else "native"
-        if backend not in ("native", "cudaMallocAsync"):
-            raise RuntimeError(f"the script has put in an allocator of its own ({backend})")
-        if gpus.prefix == "cuda" and settings.is_caching_off():
-            raise RuntimeError("PyTorch counts nothing while PYTORCH_NO_CUDA_MEMORY_CACHING is set")
-        # These make a context on each device whose fraction is set.
-        makes_contexts = gpus.kind == "cuda" and (self._is_old or backend != "native")
-        self._waits_for_context = makes_contexts and len(self._totals) > 1
-
-        if gpus.kind == "cuda":
-            # In a container, this is how the others on a device are told from our context to come.
-            for index in range(len(self._totals)):
-                library.measure_process(gpus.name(index))
-        if gpus.kind == "cuda" and backend == "native":
-            settings.prefer_expandable_segments(gpus)
-        self._get_fraction = getattr(torch._C, f"_{gpus.prefix}_getMemoryFraction", None)
-        self._set_fraction = self._intercept_fractions()
+        for index, total in enumerate(self._totals):
+            library.add_native_gpu(gpus.name(index), total, is_expandable=is_expandable)
+        is_gated = gpus.kind == "cuda" and _open_gate()
+        self._fractions = None if is_gated else FractionLimit(gpus, self._totals)
         self._explain_failures()
-        library.observe(gpus.kind)
 
-    def look(self) -> None:
-        with self._lock:
-            for index in range(len(self._totals)):
-                if not self._waits_for_context or self._gpus.has_context(index):
-                    self._apply(index)
+    def held(self, index: int) -> int:
+        """What the process holds of a device, as its budget counts it."""
+        held = library.measure(self._gpus.name(index))
+        # With no gate, the library does not see what the allocator takes.
+        return held + (self._gpus.module.memory_reserved(index) if self._fractions else 0)
 
-    def look_and_release(self) -> None:
-        """PyTorch checks its fraction only as it grows, so its cache could serve past the budget.
+    def enforce_budgets(self) -> None:
+        """A budget is checked only as PyTorch grows, so its cache could serve past a lower one."""
+        if self._fractions:
+            self._fractions.apply()
+        if any(self._is_over_budget(index) for index in range(len(self._totals))):
+            self._gpus.wait_for_all()
+            self._gpus.module.empty_cache()
 
-        This is not for the watcher's thread, which could then ruin another's capture.
-        """
-        self.look()
-        if any(
-            self._module.memory_reserved(index) > fraction * self._totals[index]
-            for index, fraction in list(self._applied.items())
-        ):
-            self._module.empty_cache()
-
-    def _apply(self, index: int) -> None:
-        total = self._totals[index]
-        room = self._measure_room(index)
-        scripts = self._scripts_fraction(index)
-        fraction = min(room / total, scripts)
-        if fraction == self._applied.get(index, scripts):
-            return
-        if self._waits_for_context:
-            with self._module.device(index):
-                self._set_fraction(fraction, index)
-        else:
-            self._set_fraction(fraction, index)
-        self._applied[index] = fraction
-
-    def _measure_room(self, index: int) -> int:
-        name, total = self._gpus.name(index), self._totals[index]
-        # Older releases may wait for the GIL under the lock that their figures need.
-        if self._is_old and library.room(name, total) == library.UNKNOWN:
-            return library.UNKNOWN
-        before = self._reserved(index)
-        # Only this process's own devices are worth the question.
-        is_used = self._gpus.has_context(index)
-        process = library.measure_process(name) if is_used else library.UNKNOWN
-        after = self._reserved(index)
-        # If the allocator has moved meanwhile, its memory could pass for a library's.
-        return library.room(name, total, process if before == after else library.UNKNOWN, after[0])
-
-    def _reserved(self, index: int) -> tuple[int, int]:
-        """The bytes now, and all that there have ever been."""
-        if self._gpus.kind != "cuda":
-            return 0, 0
-        figures = torch._C._cuda_memoryStats(index)["reserved_bytes"]["all"]
-        return figures["current"], figures["allocated"]
-
-    def _scripts_fraction(self, index: int) -> float:
-        if index not in self._scripts_fractions:
-            read = self._get_fraction
-            self._scripts_fractions[index] = read(index) if read else 1.0
-        return self._scripts_fractions[index]
-
-    def _intercept_fractions(self) -> Callable[[float, int], None]:
-        """The script's own fraction may lower the budget's, but not lift it."""
-        name = f"_{self._gpus.prefix}_setMemoryFraction"
-        original: Callable[[float, int], None] = getattr(torch._C, name)
-
-        def set_fraction(fraction: float, index: int) -> None:
-            with self._lock:
-                # It checks both arguments.
-                original(fraction, index)
-                self._scripts_fractions[index] = self._applied[index] = fraction
-                self._apply(index)
-
-        setattr(torch._C, name, set_fraction)
-        # A script that saves the fraction and restores it must not make the budget its own.
-        if self._get_fraction is not None:
-            setattr(torch._C, f"_{self._gpus.prefix}_getMemoryFraction", self._scripts_fraction)
-        return original
+    def _is_over_budget(self, index: int) -> bool:
+        budget = library.budget(self._gpus.name(index), self._totals[index])
+        return budget is not None and self.held(index) > budget
 
     def _explain_failures(self) -> None:
         """PyTorch raises the exception from C++, so only its constructor can add to it."""
@@ -155,8 +77,28 @@ class NativeMode:
         if not found or int(found[1]) >= len(self._totals) or "\nullage: " in message:
             return message
         index = int(found[1])
-        self._measure_room(index)
-        fraction = self._scripts_fractions.get(index, 1.0)
-        limit = int(fraction * self._totals[index]) if fraction < 1 else library.UNKNOWN
-        cause = library.explain(self._gpus.name(index), message, limit)
-        return f"{message}\nullage: {cause}" if cause else message
+        return (
+            library.explain(self._gpus.name(index), message, self._scripts_limit(index)) or message
+        )
+
+    def _scripts_limit(self, index: int) -> int:
+        fraction = self._gpus.memory_fraction(index)
+        return int(fraction * self._totals[index]) if fraction < 1 else library.UNKNOWN
+
+
+def _check_pytorch_counts(gpus: Gpus) -> None:
+    if gpus.prefix != "cuda":
+        return
+    if (backend := torch.cuda.get_allocator_backend()) not in ("native", "cudaMallocAsync"):
+        raise RuntimeError(f"the script has put in an allocator of its own ({backend})")
+    if settings.is_caching_off():
+        raise RuntimeError("PyTorch counts nothing while PYTORCH_NO_CUDA_MEMORY_CACHING is set")
+
+
+def _open_gate() -> bool:
+    if not library.open_gate():
+        return False
+    if torch.cuda.is_initialized() and torch.cuda.get_allocator_backend() == "native":
+        for segment in torch.cuda.memory_snapshot():
+            library.count_segment(segment["device"], segment["address"], segment["total_size"])
+    return True

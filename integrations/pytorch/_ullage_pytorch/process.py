@@ -7,17 +7,15 @@ from typing import TYPE_CHECKING
 
 import torch
 
-from . import expandable_faults, library
+from . import expandable, library, memory_info
 from .errors import UnavailableError
+from .fractions import limit_mps
 from .gpus import Gpus
-from .native import NativeMode, limit_mps
+from .native import NativeMode, gate_mem_pools
 from .watcher import Watcher
 
 if TYPE_CHECKING:
     from .shim import Shim
-
-# It becomes "ullage" once `./dev gpu-check` has passed real training on hardware.
-DEFAULT_ALLOCATOR = "native"
 
 
 class Process:
@@ -26,7 +24,9 @@ class Process:
         self._lock = threading.RLock()
         self._is_queued = False
         self._has_bare_budget = False
+        self._is_expandable = False
         self._shim: Shim | None = None
+        self._native: NativeMode | None = None
         self._watcher: Watcher | None = None
 
     def start(self, allocator: str | None, bare_budget: str | None) -> None:
@@ -36,6 +36,8 @@ class Process:
         # The host must be let off now: a script may load a large model before it uses a GPU.
         if self._has_bare_budget and self._gpus.count_quietly():
             library.bind_bare_budget()
+        # The command has probed for them already, and has set the environment.
+        self._is_expandable = allocator == "expandable"
         self._choose(self._gpus, allocator)
 
     def install(self, allocator: str | None, *, has_budget: bool) -> str:
@@ -46,22 +48,39 @@ class Process:
             if has_budget and not self._gpus.module.is_initialized():
                 _warn_if_none_is_seen(self._gpus)
             self._choose(self._gpus, allocator)
-            if self._watcher is not None:
-                self._watcher.look_now()
-            return "ullage" if self._shim is not None else "native"
+            if self._watcher is not None and not self._watcher.is_inherited():
+                (self._native.enforce_budgets if self._native else library.enforce_budgets)()
+            if self._shim is not None:
+                return "ullage"
+            return "expandable" if self._is_expandable else "native"
 
     def _choose(self, gpus: Gpus, allocator: str | None) -> None:
-        wanted = allocator or (None if self._is_queued else DEFAULT_ALLOCATOR)
-        if wanted == "ullage" and self._shim is None:
+        if allocator == "ullage" and self._shim is None:
             self._install_shim(gpus)
-        elif wanted == "native" and self._shim is not None:
+        elif allocator in ("native", "expandable") and self._shim is not None:
             self._remove_shim(self._shim)
         elif not self._is_queued and gpus.module.is_initialized():
             _say_native("the GPU is already in use, and what it holds now counts")
+        if allocator == "expandable" and self._shim is None and not self._is_expandable:
+            self._turn_on_expandable_segments(gpus)
+        elif allocator == "native" and self._is_expandable:
+            library.say(
+                "stays",
+                "expandable segments stay on, since other libraries may have seen that they are",
+            )
         if not self._is_queued:
             self._is_queued = True
-            expandable_faults.watch_mem_pools(gpus.module)
+            memory_info.report_budgets(gpus, lambda index: self._held(gpus, index))
+            if gpus.kind == "cuda":
+                gate_mem_pools()
             gpus.module._lazy_call(lambda: self._begin(gpus))
+
+    def _turn_on_expandable_segments(self, gpus: Gpus) -> None:
+        try:
+            expandable.turn_on(gpus)
+            self._is_expandable = True
+        except UnavailableError as reason:
+            library.say("expandable", f"going on without expandable segments: {reason}")
 
     def _install_shim(self, gpus: Gpus) -> None:
         # Building needs modules that most processes should not pay to import.
@@ -86,13 +105,17 @@ class Process:
             if self._shim is not None and (problem := self._shim.problem()):
                 _say_native(problem)
                 self._shim = None
-            if self._shim is not None:
-                self._watcher = Watcher(library.follow_budgets, library.follow_budgets)
-            else:
-                native = NativeMode(gpus)
-                self._watcher = Watcher(native.look, native.look_and_release)
+            if self._shim is None:
+                self._is_expandable = self._is_expandable and expandable.begin(gpus)
+                self._native = NativeMode(gpus, is_expandable=self._is_expandable)
+            self._watcher = Watcher()
         except Exception as error:
             library.say("failed", f"the GPUs are not managed, and have no budget: {error}")
+
+    def _held(self, gpus: Gpus, index: int) -> int | None:
+        if self._watcher is None:
+            return None
+        return self._native.held(index) if self._native else library.measure(gpus.name(index))
 
 
 def _say_native(reason: str) -> None:
@@ -116,6 +139,11 @@ def _say_no_gpu() -> None:
 def _install_with_no_cuda(allocator: str | None, *, has_budget: bool) -> None:
     if allocator == "ullage":
         _say_native("ullage's serves only CUDA, and this PyTorch was not built for it")
+    if allocator == "expandable":
+        library.say(
+            "expandable",
+            "going on without expandable segments: this PyTorch was not built for CUDA",
+        )
     if torch.backends.mps.is_available():
         limit_mps()
     elif has_budget:

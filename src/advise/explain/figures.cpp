@@ -129,6 +129,7 @@ void read_pytorch_figures(const Passage& passage, OomFigures& figures) {
                                       {"", "already allocated"},
                                       {"currently allocated:"},
                                       {"mps allocated:"}});
+  figures.in_private_pools = passage.figure({{"", "allocated in private pools"}}).value_or(0);
   figures.in_process = passage.figure({{"this process has"}});
   figures.allowed = passage.figure({{"", "allowed;"}, {"memory fraction):"}});
   figures.outside = passage.figure({{"other allocations:"}});

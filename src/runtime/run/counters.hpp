@@ -35,7 +35,7 @@ struct LastRefusal {
 };
 
 /// Whose allocator a GPU's tensors come from.
-enum class GpuAllocator : std::uint64_t { none, native, ullage };
+enum class GpuAllocator : std::uint64_t { none, native, expandable, ullage };
 
 struct GpuCounters {
   std::array<char, 16> name;

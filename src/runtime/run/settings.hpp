@@ -35,7 +35,7 @@ struct RunSettings {
   std::optional<std::string> bare_budget;  ///< For the GPUs if the framework sees any.
   std::optional<Bytes> bare_budget_on_host;
 
-  std::optional<std::string> allocator;  ///< "ullage" or "native".
+  std::optional<std::string> allocator;  ///< "native", "expandable" or "ullage".
   bool huge_pages = true;
   std::optional<std::string> record_path;  ///< Absolute.
   std::optional<SpillOptions> spill;       ///< Its folder is always set, and absolute.

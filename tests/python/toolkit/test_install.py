@@ -84,5 +84,5 @@ def test_with_no_gpu_it_says_that_the_budget_binds_nothing(ullage):
 def test_an_allocator_that_does_not_exist_is_refused():
     import ullage
 
-    with pytest.raises(ValueError, match="'native' or 'ullage', not 'rmm'"):
+    with pytest.raises(ValueError, match="'expandable' or 'ullage', not 'rmm'"):
         ullage.install(allocator="rmm")

@@ -1,0 +1,220 @@
+#include "framework/cuda_gate.hpp"
+
+#include <array>
+#include <map>
+#include <utility>
+
+#include "backend/cuda_like/api.hpp"
+#include "core/fork.hpp"
+#include "framework/driver_table.hpp"
+#include "framework/imports.hpp"
+#include "framework/native_gpu.hpp"
+#include "framework/nvml_excuses.hpp"
+
+namespace ullage::detail {
+namespace {
+
+using cuda_like::Code;
+using cuda_like::Handle;
+using cuda_like::kOutOfMemory;
+using cuda_like::kSuccess;
+
+/// The functions that the gate stands in front of, and those that it needs beside them.
+constinit struct {
+  Code (*get_device)(int* device);
+  Code (*allocate)(void** segment, std::size_t size);
+  Code (*free)(void* segment);
+  Code (*allocate_async)(void** block, std::size_t size, void* stream);
+  Code (*get_default_pool)(void** pool, int device);
+  Code (*get_pool_attribute)(void* pool, int attribute, void* value);
+  Code (*create)(Handle*, std::size_t, const cuda_like::AllocationProperties*, cuda_like::Flags);
+  Code (*release)(Handle);
+} behind{};
+
+constinit std::atomic<bool> is_gate_open = false;
+
+/// What has been counted, by its address or its handle.
+class Counted {
+ public:
+  void add(std::uint64_t key, NativeGpu& gpu, Bytes size) {
+    const RecordsLock lock;
+    entries_[key] = {&gpu, size};
+  }
+
+  /// Runs `take` unless the budget lacks the room. It gives a key, or nothing if it fails. The size
+  /// is counted meanwhile, so that a measure in between never mistakes it for a library's.
+  template <typename Take>
+  void take(int device, Bytes size, Take take) {
+    NativeGpu* gpu = is_gate_open ? NativeGpu::find(device) : nullptr;
+    if (gpu == nullptr) {
+      take();
+      return;
+    }
+    const bool has_room = gpu->account().has_room_for(size);
+    excuse_nvml_failures(!has_room);
+    if (has_room) {
+      gpu->add_reserved(size);
+      Undo undo{gpu, size};
+      if (const std::optional<std::uint64_t> key = take()) {
+        add(*key, *std::exchange(undo.gpu, nullptr), size);
+      }
+    }
+  }
+
+  /// Runs `give`, and then stops counting that key.
+  template <typename Give>
+  auto give_back(std::uint64_t key, Give give) {
+    Undo undo;
+    {
+      const RecordsLock lock;
+      if (const auto entry = entries_.extract(key)) {
+        std::tie(undo.gpu, undo.size) = entry.mapped();
+      }
+    }
+    return give();
+  }
+
+ private:
+  struct Undo {
+    NativeGpu* gpu = nullptr;
+    Bytes size = 0;
+
+    ~Undo() {
+      if (gpu != nullptr) {
+        gpu->remove_reserved(size);
+      }
+    }
+  };
+
+  std::map<std::uint64_t, std::pair<NativeGpu*, Bytes>> entries_;
+};
+
+Counted& segments = *new Counted;
+Counted& pool_segments = *new Counted;
+Counted& pages = *new Counted;
+
+int current_device() {
+  int device = -1;
+  behind.get_device(&device);
+  return device;
+}
+
+Code allocate_segment(void** segment, std::size_t size) {
+  Code code = kOutOfMemory;
+  segments.take(current_device(), size, [&] {
+    code = behind.allocate(segment, size);
+    return code == kSuccess ? std::optional(address_of(*segment)) : std::nullopt;
+  });
+  return code;
+}
+
+Code free_segment(void* segment) {
+  return segments.give_back(address_of(segment), [&] { return behind.free(segment); });
+}
+
+Code create_page(Handle* handle, std::size_t size,
+                 const cuda_like::AllocationProperties* properties, cuda_like::Flags flags) {
+  const bool is_on_device = properties->location.type == cuda_like::kLocationDevice;
+  Code code = kOutOfMemory;
+  pages.take(is_on_device ? properties->location.id : -1, size, [&] {
+    code = behind.create(handle, size, properties, flags);
+    return code == kSuccess ? std::optional<std::uint64_t>(*handle) : std::nullopt;
+  });
+  return code;
+}
+
+Code release_page(Handle handle) {
+  return pages.give_back(handle, [&] { return behind.release(handle); });
+}
+
+/// With `backend:cudaMallocAsync` the driver's pool is the cache, so only its growth is counted.
+Code allocate_async(void** block, std::size_t size, void* stream) {
+  constexpr int kReservedNow = 5;
+  constexpr int kUsedNow = 7;
+  const int device = current_device();
+  NativeGpu* gpu = NativeGpu::find(device);
+  void* pool = nullptr;
+  if (gpu == nullptr || !gpu->account().budget() ||
+      behind.get_default_pool(&pool, device) != kSuccess) {
+    return behind.allocate_async(block, size, stream);
+  }
+  std::uint64_t reserved = 0;
+  std::uint64_t used = 0;
+  behind.get_pool_attribute(pool, kReservedNow, &reserved);
+  behind.get_pool_attribute(pool, kUsedNow, &used);
+  gpu->set_reserved(reserved);
+  const Bytes growth = excess_over(size, excess_over(reserved, used));
+  if (growth > 0 && !gpu->account().has_room_for(growth)) {
+    return kOutOfMemory;
+  }
+  gpu->add_reserved(growth);
+  return behind.allocate_async(block, size, stream);
+}
+
+// A `MemPool` calls bare function pointers, so each pair that a script gives needs its own pair.
+constexpr std::size_t kMostPoolFunctions = 32;
+constinit std::array<PoolFunctions, kMostPoolFunctions> scripts_functions{};
+
+template <std::size_t Place>
+void* allocate_for_pool(std::size_t size, int device, void* stream) {
+  void* segment = nullptr;
+  pool_segments.take(device, size, [&] {
+    segment = scripts_functions[Place].allocate(size, device, stream);
+    return segment != nullptr ? std::optional(address_of(segment)) : std::nullopt;
+  });
+  return segment;
+}
+
+template <std::size_t Place>
+void free_for_pool(void* segment, std::size_t size, int device, void* stream) {
+  pool_segments.give_back(address_of(segment),
+                          [&] { scripts_functions[Place].free(segment, size, device, stream); });
+}
+
+constexpr auto kGatedFunctions = []<std::size_t... Places>(std::index_sequence<Places...>) {
+  return std::array{PoolFunctions{allocate_for_pool<Places>, free_for_pool<Places>}...};
+}
+(std::make_index_sequence<kMostPoolFunctions>());
+
+}  // namespace
+
+bool open_cuda_gate() {
+  const std::optional<Imports> pytorch = Imports::of("libc10_cuda.so");
+  if (!pytorch || !pytorch->find("cudaGetDevice", behind.get_device) ||
+      !pytorch->redirect("cudaFree", free_segment, behind.free) ||
+      !pytorch->redirect("cudaMalloc", allocate_segment, behind.allocate)) {
+    return false;
+  }
+  if (pytorch->find("cudaDeviceGetDefaultMemPool", behind.get_default_pool) &&
+      pytorch->find("cudaMemPoolGetAttribute", behind.get_pool_attribute)) {
+    pytorch->redirect("cudaMallocAsync", allocate_async, behind.allocate_async);
+  }
+  DriverTable::edit_on_next_use(*pytorch, [](const DriverTable& table) {
+    if (table.redirect("cuMemRelease", release_page, behind.release)) {
+      table.redirect("cuMemCreate", create_page, behind.create);
+    }
+    redirect_nvml(table);
+  });
+  is_gate_open = true;
+  return true;
+}
+
+void count_earlier_segment(int device, Range segment) {
+  NativeGpu& gpu = *NativeGpu::find(device);
+  gpu.add_reserved(segment.size());
+  segments.add(segment.begin, gpu, segment.size());
+}
+
+PoolFunctions behind_cuda_gate(PoolFunctions functions) {
+  const RecordsLock lock;
+  for (std::size_t place = 0; place < kMostPoolFunctions; ++place) {
+    if (scripts_functions[place] == PoolFunctions{} || scripts_functions[place] == functions) {
+      scripts_functions[place] = functions;
+      return kGatedFunctions[place];
+    }
+  }
+  // Their memory still counts, as a library's does.
+  return functions;
+}
+
+}  // namespace ullage::detail
