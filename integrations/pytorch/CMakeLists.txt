@@ -15,3 +15,8 @@ file(GLOB shim CONFIGURE_DEPENDS shim/*.?pp)
 ullage_install_as_source(_ullage_pytorch ${modules})
 ullage_install_as_source(shim ${shim})
 ullage_install_as_source(shim/framework ${PROJECT_SOURCE_DIR}/src/framework/tensor_heap.hpp)
+
+file(GLOB simulator CONFIGURE_DEPENDS _ullage_simulator/*.py)
+file(GLOB null_libraries CONFIGURE_DEPENDS _ullage_simulator/null/*.?pp _ullage_simulator/null/*.h)
+ullage_install_as_source(_ullage_simulator ${simulator})
+ullage_install_as_source(_ullage_simulator/null ${null_libraries})

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <utility>
 
 #include "doubles/cuda/capture_rules.hpp"
@@ -27,6 +28,24 @@ template <typename T>
 void clear_if_given(T* result) {
   if (result != nullptr) {
     *result = {};
+  }
+}
+
+/// Replays run without the driver's lock, since they may wait for Python's.
+CUresult launch_graph(std::span<const Command> commands, CUstream handle) {
+  const auto has_replay = [](const Command& command) { return command.replay != nullptr; };
+  for (auto first = commands.begin();;) {
+    const auto last = std::find_if(first, commands.end(), has_replay);
+    const CUresult result = attempt(Visit("cuGraphLaunch"), [&](Driver& driver) {
+      enqueue(driver, find_stream(driver, handle), std::span(first, last));
+    });
+    if (result != CUDA_SUCCESS || last == commands.end()) {
+      return result;
+    }
+    if (!last->replay(handle)) {
+      return CUDA_ERROR_LAUNCH_FAILED;
+    }
+    first = std::next(last);
   }
 }
 
@@ -124,11 +143,12 @@ CUresult cuGraphInstantiateWithFlags(CUgraphExec* executable, CUgraph graph,
 
 // The order of capture is one of the orders that the graph allows.
 CUresult cuGraphLaunch(CUgraphExec executable, CUstream handle) {
-  return call("cuGraphLaunch", Needs::context, [&](Driver& driver) {
-    Stream& stream = find_stream(driver, handle);
-    forbid_if_capturing(stream.position, "launched a graph into a capture");
-    enqueue(driver, stream, driver.executables.at(executable));
+  Graph graph;
+  const CUresult result = call("cuGraphLaunch", Needs::context, [&](Driver& driver) {
+    forbid_if_capturing(find_stream(driver, handle).position, "launched a graph into a capture");
+    graph = driver.executables.at(executable);
   });
+  return result == CUDA_SUCCESS ? launch_graph(graph, handle) : result;
 }
 
 CUresult cuGraphDestroy(CUgraph graph) {

@@ -36,12 +36,10 @@ class Visit {
   Driver* driver_;
 };
 
-/// Runs the body of a driver function. A body that returns nothing has succeeded.
+/// Turns a body's refusal into its result. A body that returns nothing has succeeded.
 template <typename Body>
-CUresult call(std::string_view function, Needs needs, Body body) {
-  const Visit visit(function);
+CUresult attempt(const Visit& visit, Body body) {
   try {
-    visit.admit(function, needs);
     if constexpr (std::is_void_v<std::invoke_result_t<Body, Driver&>>) {
       body(visit.driver());
       return CUDA_SUCCESS;
@@ -51,6 +49,16 @@ CUresult call(std::string_view function, Needs needs, Body body) {
   } catch (const Refusal& refusal) {
     return refusal.error;
   }
+}
+
+/// Runs the body of a driver function.
+template <typename Body>
+CUresult call(std::string_view function, Needs needs, Body body) {
+  const Visit visit(function);
+  return attempt(visit, [&](Driver& driver) {
+    visit.admit(function, needs);
+    return body(driver);
+  });
 }
 
 /// Runs a host callback on this thread, and refuses any call that it makes.

@@ -35,13 +35,20 @@ class Scheduler {
   /// Runs a random amount of what the clock covers, often none, and says if all of it has run.
   bool poll(const Clock& clock);
 
+  /// Gives memory the contents that it will have once the clock is reached. The work stays pending.
+  void run_ahead(const Clock& clock);
+
+  /// From now on, work that has finished still counts in races until the host has waited for it.
+  /// Otherwise a race is missed when later work pushes one side of it out of its queue.
+  void remember_unawaited_work() { remembers_ = true; }
+
   /// Runs nothing.
   [[nodiscard]] bool is_done(const Clock& clock) const;
 
   /// Joins two clocks and drops finished work, so that clocks stay short.
   void join(Clock& clock, const Clock& other) const;
 
-  /// Covers the pending work that matches. It has no marks if nothing does.
+  /// Covers the pending or unawaited work that matches. It has no marks if nothing does.
   [[nodiscard]] Clock pending_where(const std::function<bool(const Work&)>& matches) const;
   [[nodiscard]] std::size_t pending_on(std::uint64_t stream) const;
 
@@ -50,16 +57,24 @@ class Scheduler {
     std::uint64_t ticket;
     Clock after;
     Work work;
+    bool has_run = false;
   };
+  using Queues = std::map<std::uint64_t, std::deque<Entry>>;  ///< By stream. None is empty.
 
   [[nodiscard]] bool is_done(Mark mark) const;
-  [[nodiscard]] bool races(const Work& work, const Clock& after) const;
+  [[nodiscard]] bool is_unawaited(Mark mark) const;
+  [[nodiscard]] static bool races(const Queues& queues, const Work& work, const Clock& after);
+  static void run(Entry& entry);
   void finish_first(std::uint64_t stream);
   void step_towards(const Clock& clock);
+  void remember(std::uint64_t stream, Entry entry);
+  void forget(const Clock& awaited);
 
   std::mt19937_64& random_;
   std::uint64_t last_ticket_ = 0;
-  std::map<std::uint64_t, std::deque<Entry>> queues_;  ///< None is empty.
+  Queues queues_;
+  Queues unawaited_;
+  bool remembers_ = false;
 };
 
 }  // namespace ullage::testing::driver_model

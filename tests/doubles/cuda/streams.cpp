@@ -26,20 +26,31 @@ void add_to_capture(Stream& stream, const Command& command) {
   capture.everything.add(mark);
 }
 
-}  // namespace
+bool is_default(CUstream handle) {
+  return handle == nullptr || handle == CU_STREAM_LEGACY || handle == CU_STREAM_PER_THREAD;
+}
 
-Stream& peek_stream(Driver& driver, CUstream handle) {
-  const bool is_legacy = handle == nullptr || handle == CU_STREAM_LEGACY;
-  if (!is_legacy && handle != CU_STREAM_PER_THREAD) {
-    return driver.streams.at(handle);
-  }
-  const std::shared_ptr<Context>& context = driver.current_context();
+Stream& default_stream(Driver& driver, const std::shared_ptr<Context>& context, CUstream handle) {
+  const bool is_legacy = handle != CU_STREAM_PER_THREAD;
   Stream& stream = driver.default_streams[{context->device, is_legacy ? 0 : driver.thread().id}];
   if (stream.context != context) {
     const Stream::Kind kind = is_legacy ? Stream::Kind::legacy : Stream::Kind::blocking;
     stream = {kind, ++driver.last_stream_id, context};
   }
   return stream;
+}
+
+}  // namespace
+
+Stream& peek_stream(Driver& driver, CUstream handle) {
+  return is_default(handle) ? default_stream(driver, driver.current_context(), handle)
+                            : driver.streams.at(handle);
+}
+
+Stream& find_stream_of(Driver& driver, std::size_t device, CUstream handle) {
+  driver.require_usable(driver.find_context(Driver::context_handle(device)));
+  return is_default(handle) ? default_stream(driver, driver.devices.at(device).context, handle)
+                            : driver.streams.at(handle);
 }
 
 Stream& find_stream(Driver& driver, CUstream handle) {

@@ -28,6 +28,8 @@ struct Command {
   Operand source{};
   Effect effect{};
   CUresult bad_address = CUDA_ERROR_INVALID_VALUE;
+  /// If set, a graph's launch calls this to queue work in the command's place. False is a failure.
+  std::function<bool(CUstream)> replay{};
 };
 
 using Graph = std::vector<Command>;
@@ -91,6 +93,9 @@ Event& find_event(Driver& driver, CUevent handle);
 
 /// Finds a stream, whatever the state of its context.
 Stream& peek_stream(Driver& driver, CUstream handle);
+
+/// Finds a stream with no need of a current context. Null is that device's legacy stream.
+Stream& find_stream_of(Driver& driver, std::size_t device, CUstream handle);
 
 /// Every operation on a stream goes between these two, which order the legacy stream with the
 /// blocking streams. The first also refuses what a capture rules out.

@@ -4,10 +4,12 @@ set(ULLAGE_CUDA_12_INCLUDE_DIR "" CACHE PATH "The headers of CUDA 12's runtime")
 function(ullage_runtime_double target major)
   ullage_vendor_double(${target} cudart cudart
     api_devices.cpp api_entry_points.cpp api_graphs.cpp api_kernels.cpp api_memory.cpp
-    api_memory_pools.cpp api_streams.cpp not_modelled.cpp runtime.cpp)
+    api_memory_pools.cpp api_simulator.cpp api_streams.cpp not_modelled.cpp runtime.cpp)
   set_target_properties(${target} PROPERTIES SUFFIX .so.${major})
   # NVIDIA's symbols have the library's name as their version.
   target_link_options(${target} PRIVATE LINKER:--default-symver)
+  target_include_directories(${target} PRIVATE
+    ${PROJECT_SOURCE_DIR}/integrations/pytorch/_ullage_simulator/null)
   target_link_libraries(${target} PRIVATE cuda_double)
   add_dependencies(${target} nvml_double)
 endfunction()

@@ -1,4 +1,5 @@
 #include <cstdio>
+#include <optional>
 #include <utility>
 
 #include "doubles/cuda/machine.hpp"
@@ -39,6 +40,38 @@ void describe_processors(cudaDeviceProp& properties) {
   for (int axis = 0; axis < 3; ++axis) {
     properties.maxThreadsDim[axis] = axis < 2 ? 1024 : 64;
     properties.maxGridSize[axis] = axis == 0 ? 0x7FFFFFFF : 0xFFFF;
+  }
+}
+
+/// The attributes that repeat what `describe_processors` says.
+std::optional<std::size_t> processor_attribute(cudaDeviceAttr which) {
+  cudaDeviceProp properties{};
+  describe_processors(properties);
+  switch (which) {
+    case cudaDevAttrMultiProcessorCount:
+      return properties.multiProcessorCount;
+    case cudaDevAttrWarpSize:
+      return properties.warpSize;
+    case cudaDevAttrMaxThreadsPerBlock:
+      return properties.maxThreadsPerBlock;
+    case cudaDevAttrMaxThreadsPerMultiProcessor:
+      return properties.maxThreadsPerMultiProcessor;
+    case cudaDevAttrMaxBlocksPerMultiprocessor:
+      return properties.maxBlocksPerMultiProcessor;
+    case cudaDevAttrMaxRegistersPerMultiprocessor:
+      return properties.regsPerMultiprocessor;
+    case cudaDevAttrMaxSharedMemoryPerBlock:
+      return properties.sharedMemPerBlock;
+    case cudaDevAttrMaxSharedMemoryPerBlockOptin:
+      return properties.sharedMemPerBlockOptin;
+    case cudaDevAttrMaxSharedMemoryPerMultiprocessor:
+      return properties.sharedMemPerMultiprocessor;
+    case cudaDevAttrMaxGridDimX:
+      return properties.maxGridSize[0];
+    case cudaDevAttrMaxGridDimY:
+      return properties.maxGridSize[1];
+    default:
+      return std::nullopt;
   }
 }
 
@@ -91,6 +124,10 @@ cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int device) {
 
 cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr which, int device) {
   return about_device(device, [&] {
+    if (const auto known = processor_attribute(which)) {
+      *value = static_cast<int>(*known);
+      return CUDA_SUCCESS;
+    }
     return cuDeviceGetAttribute(value, static_cast<CUdevice_attribute>(which), device);
   });
 }

@@ -2,10 +2,9 @@
 
 #include <algorithm>
 #include <array>
-#include <cstdio>
-#include <cstdlib>
 #include <string_view>
 
+#include "doubles/cuda/operators.hpp"
 #include "doubles/cudart/runtime.hpp"
 
 namespace ullage::testing::runtime_model {
@@ -33,8 +32,7 @@ void* lenient() {
 
 template <const std::string_view& Name>
 void not_modelled() {
-  static_cast<void>(std::fprintf(stderr, "stand-in: %s is not modelled\n", Name.data()));
-  std::abort();
+  cuda_double::throw_not_modelled(Name);
 }
 
 // PyTorch will not start without these, though its allocator calls none.

@@ -1,0 +1,87 @@
+"""Calls the functions of null/simulator.h, on each device's current stream."""
+
+from __future__ import annotations
+
+import contextlib
+import ctypes
+import traceback
+from collections.abc import Callable, Iterator
+from ctypes import c_bool, c_char_p, c_int, c_size_t, c_void_p
+from typing import Any
+
+import torch
+
+from .errors import NotModelledError
+
+_Replay = ctypes.CFUNCTYPE(c_bool, c_size_t, c_void_p)
+
+_library = ctypes.CDLL(f"libcudart.so.{str(torch.version.cuda).partition('.')[0]}")
+
+
+def _declare(name: str, result: Any, *parameters: Any) -> Any:
+    return ctypes.CFUNCTYPE(result, *parameters)((name, _library))
+
+
+start = _declare("ullage_simulator_start", None)
+_enter_operator = _declare("ullage_simulator_enter_operator", None)
+_leave_operator = _declare("ullage_simulator_leave_operator", None)
+_read = _declare("ullage_simulator_read", c_int, c_int, c_void_p, c_void_p, c_void_p, c_size_t)
+_write = _declare("ullage_simulator_write", c_int, c_int, c_void_p, c_void_p, c_void_p, c_size_t)
+_is_capturing = _declare("ullage_simulator_is_capturing", c_bool, c_int, c_void_p)
+_capture = _declare("ullage_simulator_capture", c_int, c_int, c_void_p, _Replay, c_size_t)
+_describe_error = _declare("cudaGetErrorString", c_char_p, c_int)
+
+_current_stream = torch._C._cuda_getCurrentRawStream
+
+# The steps of every graph that has been captured, each with its device, by the step's id.
+_steps: dict[int, tuple[int, Callable[[], None]]] = {}
+
+
+@contextlib.contextmanager
+def inside_operator() -> Iterator[None]:
+    """Lets this thread launch kernels. The caller must supply their results."""
+    _enter_operator()
+    try:
+        yield
+    finally:
+        _leave_operator()
+
+
+def read(device: int, address: int, target: torch.Tensor) -> None:
+    _check(_read(device, _current_stream(device), address, target.data_ptr(), target.nbytes))
+
+
+def write(device: int, address: int, source: torch.Tensor) -> None:
+    _check(_write(device, _current_stream(device), address, source.data_ptr(), source.nbytes))
+
+
+def is_capturing(device: int) -> bool:
+    return bool(_is_capturing(device, _current_stream(device)))
+
+
+def run_or_capture(device: int, step: Callable[[], None]) -> None:
+    """Runs the step now or, if the stream is being captured, each time its graph is replayed."""
+    if is_capturing(device):
+        _steps[id(step)] = (device, step)
+        _check(_capture(device, _current_stream(device), _replay, id(step)))
+    else:
+        step()
+
+
+@_Replay
+def _replay(key: int, stream: int | None) -> bool:
+    device, step = _steps[key]
+    try:
+        if (stream or 0) != _current_stream(device):
+            raise NotModelledError("launching a graph on a stream that is not current")
+        step()
+    except BaseException:
+        # An exception cannot pass through the runtime, which reports only that the launch failed.
+        traceback.print_exc()
+        return False
+    return True
+
+
+def _check(error: int) -> None:
+    if error:
+        raise RuntimeError(f"CUDA error: {_describe_error(error).decode()}")
