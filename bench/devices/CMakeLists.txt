@@ -6,6 +6,3 @@ target_link_libraries(ullage_opencl_cost PRIVATE ullage ullage_json ${ULLAGE_OPE
 add_executable(ullage_cuda_cost cuda_cost.cpp)
 target_include_directories(ullage_cuda_cost SYSTEM PRIVATE ${ULLAGE_CUDA_INCLUDE_DIR})
 target_link_libraries(ullage_cuda_cost PRIVATE ullage ullage_json ${CMAKE_DL_LIBS})
-
-add_library(ullage_pluggable MODULE pluggable.cpp)
-target_link_libraries(ullage_pluggable PRIVATE ullage)

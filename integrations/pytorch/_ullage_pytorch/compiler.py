@@ -39,7 +39,12 @@ class Build:
         digest = hashlib.sha256(repr((platform.machine(), platform.libc_ver())).encode())
         # This has the commit that PyTorch was built from, and its CUDA.
         stamp = self._target.folder / "version.py"
-        for path in [stamp, Path(__file__), Path(releases.__file__), *sorted(SOURCES.rglob("*.[ch]pp"))]:
+        for path in [
+            stamp,
+            Path(__file__),
+            Path(releases.__file__),
+            *sorted(SOURCES.rglob("*.[ch]pp")),
+        ]:
             digest.update(path.read_bytes())
         version = re.sub(r"[^\w.+-]", "_", self._target.version)
         return f"pytorch-{version}-{digest.hexdigest()[:16]}"

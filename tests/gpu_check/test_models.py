@@ -1,0 +1,52 @@
+"""Models of a real size give the same weights, whatever serves their memory."""
+
+import pytest
+
+NAMES = ["transformer", "varying", "cnn"]
+STEPS = 4
+
+
+def hashes(outcome):
+    return {name: run["hash"] for name, run in outcome["runs"].items()}
+
+
+@pytest.fixture(scope="module")
+def control(launch):
+    return launch("pytorch", "train", names=NAMES, steps=STEPS)
+
+
+@pytest.fixture(scope="module")
+def transformer_alone(launch):
+    return launch("pytorch", "train", names=["transformer"], steps=STEPS)
+
+
+def test_training_gives_the_controls_weights(launch, note, control, allocator):
+    """If PyTorch alone fails this, its kernels are not repeatable here, and the rest is moot."""
+    outcome = note(launch(allocator, "train", names=NAMES, steps=STEPS))
+    for name, run in outcome["runs"].items():
+        assert run["losses"][-1] < run["losses"][0], f"{name} did not learn"
+    assert hashes(outcome) == hashes(control)
+
+
+def test_spill_at_half_the_live_peak_gives_the_same_weights(launch, note, transformer_alone):
+    context = transformer_alone["nvml_bytes"] - transformer_alone["reserved_bytes"]
+    half = transformer_alone["live_peak_bytes"] // 2
+    options = ["--spill", f"--budget=cuda:0={context + half}"]
+    note({"alone": transformer_alone, "budget_bytes": context + half})
+    outcome = note(launch("ullage", "train", *options, names=["transformer"], steps=STEPS))
+    summary = note(launch.gpu_summary())
+    assert hashes(outcome) == hashes(transformer_alone)
+    assert summary["spilled_peak_bytes"] > half / 2
+    assert outcome["nvml_bytes"] < context + 1.5 * half
+
+
+def test_a_pause_after_each_step_gives_the_same_weights(launch, note, transformer_alone):
+    outcome = note(launch("ullage", "train_across_pauses", name="transformer", steps=STEPS))
+    assert outcome["paused_bytes"] > transformer_alone["live_peak_bytes"] / 10
+    assert outcome["hash"] == hashes(transformer_alone)["transformer"]
+
+
+def test_a_pause_gives_memory_to_the_driver_and_a_graph_survives_it(launch, note):
+    outcome = note(launch("ullage", "pause_a_graphs_input"))
+    assert outcome["given_back_bytes"] > 0.95 * outcome["cache_bytes"]
+    assert outcome["damaged"] == 0
