@@ -17,6 +17,7 @@ struct HeldBlock {
   std::uint32_t arena = 0;
   bool is_private = false;
   bool has_other_streams = false;
+  bool was_live_in_a_capture = false;  ///< A graph may then hold its address.
 };
 
 /// Live blocks by address, with open addressing. Only `make_room` touches the heap.
@@ -77,8 +78,8 @@ class BlockTable {
   }
 
   template <typename Visit>
-  void for_each(Visit visit) const {
-    for (const HeldBlock& block : slots_) {
+  void for_each(Visit visit) {
+    for (HeldBlock& block : slots_) {
       if (block.address != 0) {
         visit(block);
       }

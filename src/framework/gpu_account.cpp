@@ -117,7 +117,8 @@ void GpuAccount::set_allocator(std::function<Reserved()> read_reserved) {
 }
 
 void GpuAccount::measure() {
-  DeviceDriver* gpu = driver();
+  // Only a budget has a use for the whole device's figure.
+  DeviceDriver* gpu = budget() ? driver() : nullptr;
   measure(gpu != nullptr ? gpu->held_by_all() : std::nullopt);
 }
 
@@ -144,20 +145,29 @@ void GpuAccount::measure(std::optional<Bytes> by_all) {
   }
 }
 
-bool GpuAccount::has_room_for(Bytes growth) {
+void GpuAccount::measure_if_near_budget(Bytes growth) {
   const std::optional<Bytes> most = budget();
   DeviceDriver* gpu = most ? driver() : nullptr;
-  const auto fits_beside = [&](Bytes process) {
-    return !most || (process <= *most && growth <= *most - process);
-  };
-  if (gpu != nullptr) {
-    // There is surely room if there would be with all of the device's recent growth as ours.
-    const std::optional<Bytes> by_all = gpu->held_by_all();
-    if (!by_all || !fits_beside(std::max(held(), excess_over(*by_all, others_)))) {
-      measure(by_all);
-    }
+  if (gpu == nullptr) {
+    return;
   }
-  return fits_beside(held());
+  // The last measure will do if the device holds what it predicts, or if there would be room even
+  // with all of the difference as ours.
+  const std::optional<Bytes> by_all = gpu->held_by_all();
+  const Bytes ours = held();
+  const bool will_do =
+      by_all && ((outside_ != 0 && *by_all == ours + others_) ||
+                 growth <= excess_over(*most, std::max(ours, excess_over(*by_all, others_))));
+  if (!will_do) {
+    measure(by_all);
+  }
+}
+
+bool GpuAccount::has_room_for(Bytes growth) {
+  measure_if_near_budget(growth);
+  const std::optional<Bytes> most = budget();
+  const Bytes ours = most ? held() : 0;
+  return !most || (ours <= *most && growth <= *most - ours);
 }
 
 Bytes GpuAccount::held() const {

@@ -57,7 +57,10 @@ class GpuAccount {
   /// Asks the driver what the whole process holds, which takes milliseconds. It creates no context.
   void measure();
 
-  /// Whether the allocator may take that much more. It measures only if the answer could be no.
+  /// Measures only if that much growth could pass the budget.
+  void measure_if_near_budget(Bytes growth);
+
+  /// Does the same, and says whether the allocator may take that much more.
   [[nodiscard]] bool has_room_for(Bytes growth);
 
   /// What the process holds, by the last measure and the allocator's changes since.

@@ -5,6 +5,7 @@
 #include <fmt/format.h>
 
 #include "core/errors.hpp"
+#include "framework/plain_segments.hpp"
 #include "runtime/devices.hpp"
 
 namespace ullage::detail {
@@ -77,16 +78,16 @@ void* Heap::allocate(const framework::HeapRequest& request,
                      framework::HeapRefusal& refusal) noexcept {
   const Status status = open();
   Attempt attempt =
-      status ? try_to_allocate(request, /*may_spill=*/false) : Attempt{.fault = status.error()};
-  if (attempt.address == 0 && !attempt.fault) {
-    attempt.address =
-        request.pool == framework::kNoPool ? borrow(request.size, {request.stream}) : 0;
+      status ? try_to_allocate(request, /*is_last_try=*/false) : Attempt{.fault = status.error()};
+  const bool may_borrow = request.pool == framework::kNoPool && request.replaces == nullptr;
+  if (attempt.address == 0 && !attempt.fault && may_borrow) {
+    attempt.address = borrow(request.size, {request.stream});
   }
   if (attempt.address == 0 && !attempt.fault) {
     wait_for_freed_blocks();
     release_private_memory(framework::kNoPool);
-    enforce_budget();
-    attempt = try_to_allocate(request, /*may_spill=*/true);
+    note_budget();
+    attempt = try_to_allocate(request, /*is_last_try=*/true);
     const Guard guard(lock_);
     ++measured_.retries;
   }
@@ -153,8 +154,12 @@ void Heap::follow_budget() {
   if (account_.is_watched()) {
     account_.measure();
   }
+  note_budget();
+}
+
+void Heap::note_budget() {
   pool_->expect_less_room();
-  const Bytes allowed = allowed_bytes();
+  const Bytes allowed = allowed_to_pool();
   if (allowed != budget_in_force_ || engine_->resident() > allowed || engine_->has_unused_spill()) {
     const Guard guard(lock_);
     is_behind_ = true;
@@ -176,7 +181,7 @@ void Heap::catch_up() {
     is_behind_ = false;
     choose_path();
   }
-  const Bytes allowed = allowed_bytes();
+  const Bytes allowed = allowed_to_pool();
   pool_->set_budget(allowed);
   budget_in_force_ = allowed;
   engine_->release_unused_spill();
@@ -206,6 +211,12 @@ Status Heap::open() {
   if (!own) {
     return own.error();
   }
+  Result<Memory> slabs = (*device_.open())->context->open_memory({.virtual_memory = false});
+  if (!slabs) {
+    return slabs.error();
+  }
+  plain_segments_ =
+      std::make_shared<PlainSegments>(std::get<std::unique_ptr<SlabBackend>>(std::move(*slabs)));
   pool_ = *pool;
   pool_->distrust_streams();
   segment_stream_ = (*own)->timeline().stream();
@@ -219,7 +230,8 @@ Status Heap::open() {
   }
   account_.set_allocator([this] {
     const PoolEngine::Stillness pages = engine_->hold_pages_still();
-    return GpuAccount::Reserved{pages.resident, pages.driver_calls};
+    return GpuAccount::Reserved{pages.resident + beside_pool_,
+                                pages.driver_calls + changes_beside_pool_};
   });
   is_open_ = true;
   enforce_budget();
@@ -243,17 +255,21 @@ bool Heap::hold(Stream stream) {
   return held.ok();
 }
 
-Heap::Attempt Heap::try_to_allocate(const framework::HeapRequest& request, bool may_spill) {
+Heap::Attempt Heap::try_to_allocate(const framework::HeapRequest& request, bool is_last_try) {
   if (request.size > kMaxSize / 2) {
     return {};
   }
   collect_finished();
   catch_up();
+  if (request.replaces != nullptr) {
+    return allocate_replacement(request, is_last_try);
+  }
   const Stream stream{request.stream};
   if (request.pool == framework::kNoPool && request.stream_lasts && hold(stream)) {
-    return allocate_in_main_pool(request.size, stream, may_spill);
+    return allocate_in_main_pool(request.size, stream, /*may_spill=*/is_last_try);
   }
-  return allocate_in_private_pool(request.size, stream, request.pool, may_spill);
+  return allocate_in_private_pool(request.size, stream, request.pool,
+                                  is_last_try ? Effort::use_the_pool : Effort::none);
 }
 
 Heap::Attempt Heap::allocate_in_main_pool(Bytes size, Stream stream, bool may_spill) {
@@ -273,18 +289,23 @@ Result<Block, Refusal> Heap::take_from_pool(Bytes size, Stream stream, Terms ter
   if (quick.size() != 0) {
     return quick;
   }
+  // A library may have grown since the pool was given its budget, or a `MemPool` gone to sleep.
+  constexpr Bytes kMostRounding = 32 * kMiB;
+  account_.measure_if_near_budget(size + kMostRounding);
+  if (allowed_to_pool() != budget_in_force_) {
+    note_budget();
+    catch_up();
+  }
   const Bytes resident = engine_->resident();
   Result<Block, Refusal> block = engine_->allocate({size}, stream, terms);
-  if (!block || engine_->resident() <= resident || account_.has_room_for(0)) {
+  if (!block || engine_->resident() <= resident + size + kMostRounding ||
+      account_.has_room_for(0)) {
     return block;
   }
-  // A library has grown since the pool was last given its budget.
-  enforce_budget();
-  if (engine_->resident() <= allowed_bytes()) {
-    return block;
-  }
+  // The pool took headroom too, for which the libraries have left no room.
+  note_budget();
   engine_->deallocate(*block, stream);
-  engine_->trim();
+  catch_up();
   return engine_->allocate({size}, stream, terms);
 }
 
@@ -295,12 +316,13 @@ Heap::Attempt Heap::failure_of(const Refusal& refusal) {
 }
 
 void Heap::describe_failure(Bytes size, framework::HeapRefusal& refusal) {
+  account_.measure();
   GpuShortage shortage{.requested = size};
   if (limit_ != kUnlimited) {
     shortage.fraction_limit = limit_;
   }
   if (const Bytes budget = engine_->statistics().budget_bytes.value_or(kUnlimited);
-      budget < allowed_bytes()) {
+      budget < allowed_to_pool()) {
     shortage.scope_limit = budget;
   }
   const Bytes free = free_on_device();
@@ -329,6 +351,11 @@ Bytes Heap::free_on_device() {
 
 Bytes Heap::allowed_bytes() const {
   return std::min(limit_.load(), account_.room());
+}
+
+Bytes Heap::allowed_to_pool() const {
+  const Bytes allowed = allowed_bytes();
+  return allowed == kUnlimited ? allowed : excess_over(allowed, beside_pool_);
 }
 
 void Heap::admit(const HeldBlock& block) noexcept {

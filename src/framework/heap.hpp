@@ -17,8 +17,8 @@
 
 namespace ullage::detail {
 
-/// Blocks come straight from the process's pool, except in two cases, where they come from segments
-/// of it: a private pool's, and those on a stream that may be destroyed.
+/// Blocks come from the process's pool, except for three kinds, which come from segments beside it:
+/// a private pool's, those on a stream that may be destroyed, and those sent to another process.
 ///
 /// `lock_` is never held across a call to the driver.
 class Heap final : public framework::TensorHeap {
@@ -35,6 +35,7 @@ class Heap final : public framework::TensorHeap {
   void count_refusal(std::size_t size, void* stream) noexcept override;
   bool deallocate(void* address) noexcept override;
   bool record_stream(void* address, framework::TensorHeap& user, void* stream) noexcept override;
+  framework::Sharing sharing_of(const void* address) noexcept override;
   void empty_cache(PoolId pool) noexcept override;
   void set_limit(std::size_t bytes) noexcept override;
   std::size_t largest_block() noexcept override;
@@ -101,21 +102,29 @@ class Heap final : public framework::TensorHeap {
     std::string failed_spill{};
   };
 
+  /// How far to go for a new segment. Each includes those before it.
+  enum class Effort { none, give_up_idle_pages, use_the_pool };
+
   // In heap.cpp.
   Status open();
   [[nodiscard]] bool is_usable() const noexcept;
   bool hold(Stream stream);
 
-  /// Does the work that `follow_budget` left.
+  /// The first finds whether the pool's budget or its idle memory must change, and the second does
+  /// that work.
+  void note_budget();
   void catch_up();
-  Attempt try_to_allocate(const framework::HeapRequest& request, bool may_spill);
+  Attempt try_to_allocate(const framework::HeapRequest& request, bool is_last_try);
   Attempt allocate_in_main_pool(Bytes size, Stream stream, bool may_spill);
   Result<Block, Refusal> take_from_pool(Bytes size, Stream stream, Terms terms);
   bool free_slowly(Address address);
   static Attempt failure_of(const Refusal& refusal);
   void describe_failure(Bytes size, framework::HeapRefusal& refusal);
   Bytes free_on_device();
+
+  /// The most that the heap may reserve, and what the segments beside the pool leave of that.
   [[nodiscard]] Bytes allowed_bytes() const;
+  [[nodiscard]] Bytes allowed_to_pool() const;
 
   // In heap_streams.cpp.
   void wait_for_freed_blocks();
@@ -125,7 +134,10 @@ class Heap final : public framework::TensorHeap {
   void begin_waiting(const HeldBlock& block, std::unique_lock<SpinLock> guard);
 
   // In heap_private_pools.cpp.
-  Attempt allocate_in_private_pool(Bytes size, Stream stream, PoolId id, bool may_spill);
+  Attempt allocate_in_private_pool(Bytes size, Stream stream, PoolId id, Effort effort);
+  Attempt allocate_replacement(const framework::HeapRequest& request, bool is_last_try);
+  Address take_segment(framework::SegmentSource& source, Bytes size, Stream stream);
+  void count_segments(Bytes added, Bytes removed);
   Address borrow(Bytes size, Stream stream);
   void release_private_memory(PoolId only);
 
@@ -156,7 +168,7 @@ class Heap final : public framework::TensorHeap {
   std::unordered_map<Address, std::vector<StreamUse>> other_streams_;
   std::unordered_map<Address, Waiting> waiting_;
 
-  /// `kNoPool` has the blocks of streams that may be destroyed.
+  /// `kNoPool` has the blocks of streams that may be destroyed, and those that are shared.
   std::map<PoolId, PrivatePool> private_pools_;
 
   /// The figures that are measured. `tallies_` has the rest.
@@ -170,6 +182,8 @@ class Heap final : public framework::TensorHeap {
   GpuAccount& account_;
   std::atomic<Bytes> limit_ = kUnlimited;
   std::atomic<Bytes> budget_in_force_ = kUnlimited;
+  std::atomic<Bytes> beside_pool_ = 0;  ///< In segments that came from a source.
+  std::atomic<std::uint64_t> changes_beside_pool_ = 0;
   std::atomic<bool> is_behind_ = true;  ///< Whether `catch_up` has work. Set under `lock_`.
 
   /// Guards `stream_waits_`, and is taken before `lock_`.
@@ -180,6 +194,7 @@ class Heap final : public framework::TensorHeap {
   std::mutex slow_mutex_;
   std::atomic<bool> is_open_ = false;
   std::shared_ptr<DevicePool> pool_;
+  std::shared_ptr<framework::SegmentSource> plain_segments_;
   DeviceStreams* streams_ = nullptr;
   std::map<void*, std::unique_ptr<StreamHold>> holds_;
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "framework/heap.hpp"
+#include "runtime/limits.hpp"
 
 namespace ullage::detail {
 
@@ -84,32 +85,63 @@ bool Heap::restore(PoolId pool, const std::vector<framework::SavedBlock>& blocks
   return true;
 }
 
-Heap::Attempt Heap::allocate_in_private_pool(Bytes size, Stream stream, PoolId id, bool may_spill) {
+framework::Sharing Heap::sharing_of(const void* address) noexcept {
+  const Guard guard(lock_);
+  const HeldBlock& block = *live_.find(address_of(address));
+  if (block.is_private && owner_of(block.address).second->segment_at(block.address)->source) {
+    return framework::Sharing::as_it_is;
+  }
+  const bool may_have_graphs =
+      std::any_of(private_pools_.begin(), private_pools_.end(),
+                  [](const auto& entry) { return entry.second.users > 0; });
+  return block.was_live_in_a_capture && may_have_graphs ? framework::Sharing::held_by_a_graph
+                                                        : framework::Sharing::after_a_move;
+}
+
+Heap::Attempt Heap::allocate_replacement(const framework::HeapRequest& request, bool is_last_try) {
+  std::unique_lock guard(lock_);
+  const HeldBlock old = *live_.find(address_of(request.replaces));
+  guard.unlock();
+  Attempt attempt =
+      allocate_in_private_pool(request.size, old.stream, framework::kNoPool,
+                               is_last_try ? Effort::give_up_idle_pages : Effort::none);
+  guard.lock();
+  if (attempt.address != 0 && old.has_other_streams) {
+    other_streams_[attempt.address] = other_streams_.at(old.address);
+    live_.find(attempt.address)->has_other_streams = true;
+  }
+  return attempt;
+}
+
+Heap::Attempt Heap::allocate_in_private_pool(Bytes size, Stream stream, PoolId id, Effort effort) {
   Segment segment{.range = {}, .stream = stream, .is_large = is_large_block(size)};
   {
     const Guard guard(lock_);
     if (const Address address = place_in(private_pools_[id], size, stream); address != 0) {
       return {address};
     }
-    segment.source = private_pools_[id].source;
+    segment.source = private_pools_[id].source ? private_pools_[id].source : plain_segments_;
   }
 
+  if (effort >= Effort::give_up_idle_pages && !streams_->has_capture()) {
+    engine_->trim();
+  }
   const Bytes segment_size = PrivatePool::segment_size_for(size);
-  if (segment.source) {
-    const Address address = address_of(segment.source->take(segment_size, stream.handle));
-    if (address == 0) {
-      return {};
-    }
+  if (const Address address = take_segment(*segment.source, segment_size, stream)) {
     segment.range = Range::sized(address, segment_size);
-  } else {
-    // It has no tag, since any later tensor may share it.
+  } else if (effort == Effort::use_the_pool && segment.source == plain_segments_) {
+    // The pool may spill, or have idle pages that a capture keeps it from giving up. The segment
+    // has no tag, since any later tensor may share it.
     const Result<Block, Refusal> block =
-        take_from_pool(segment_size, segment_stream_, {kNoTag, may_spill});
+        take_from_pool(segment_size, segment_stream_, {kNoTag, /*may_spill=*/true});
     if (!block) {
       return failure_of(block.error());
     }
+    segment.source = nullptr;
     segment.block = *block;
     segment.range = BlockAccess::range(*block);
+  } else {
+    return {};
   }
 
   const Guard guard(lock_);
@@ -121,6 +153,29 @@ Heap::Attempt Heap::allocate_in_private_pool(Bytes size, Stream stream, PoolId i
     report_if_spilled(segment.block, stream);
   }
   return {place_in(pool, size, stream)};
+}
+
+Address Heap::take_segment(framework::SegmentSource& source, Bytes size, Stream stream) {
+  const Bytes limit = std::min(limit_.load(), current_limit().load());
+  if (engine_->resident() + beside_pool_ + size > limit || !account_.has_room_for(size)) {
+    return 0;
+  }
+  // It is counted first, so that a measure meanwhile does not take it for a library's memory.
+  count_segments(size, 0);
+  const Address address = address_of(source.take(size, stream.handle));
+  if (address == 0) {
+    count_segments(0, size);
+  }
+  return address;
+}
+
+void Heap::count_segments(Bytes added, Bytes removed) {
+  beside_pool_ += added - removed;
+  ++changes_beside_pool_;
+  pool_->expect_less_room();
+  const Guard guard(lock_);
+  is_behind_ = true;
+  choose_path();
 }
 
 Address Heap::borrow(Bytes size, Stream stream) {
@@ -163,7 +218,8 @@ void Heap::release_private_memory(PoolId only) {
   }
   for (const Segment& segment : released) {
     if (segment.source) {
-      segment.source->give_back(to_pointer(segment.range.begin));
+      segment.source->give_back(to_pointer(segment.range.begin), segment.range.size());
+      count_segments(0, segment.range.size());
     } else {
       engine_->deallocate(segment.block, segment_stream_);
     }

@@ -35,6 +35,8 @@ void Heap::begin_capture() noexcept {
 void Heap::end_capture() noexcept {
   if (is_usable() && streams_->has_capture()) {
     streams_->end_capture();
+    const Guard guard(lock_);
+    live_.for_each([](HeldBlock& block) { block.was_live_in_a_capture = true; });
   }
 }
 

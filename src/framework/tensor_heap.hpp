@@ -94,14 +94,14 @@ class HeapListener {
   ~HeapListener() = default;
 };
 
-/// The user's own source of a private pool's memory. It is called with no lock held.
+/// Where a private pool's memory comes from. It is called with no lock held.
 class SegmentSource {
  public:
   virtual ~SegmentSource() = default;
 
   /// Null if it has none.
   virtual void* take(std::size_t size, void* stream) noexcept = 0;
-  virtual void give_back(void* segment) noexcept = 0;
+  virtual void give_back(void* segment, std::size_t size) noexcept = 0;
 };
 
 struct HeapRequest {
@@ -111,7 +111,13 @@ struct HeapRequest {
   /// Whether the stream is never destroyed. If it may be, the heap never calls the driver with it.
   bool stream_lasts = false;
   PoolId pool = kNoPool;
+
+  /// A live block that is moving. The new one takes over its streams, and can be shared.
+  const void* replaces = nullptr;
 };
+
+/// Whether another process can be given a block.
+enum class Sharing { as_it_is, after_a_move, held_by_a_graph };
 
 /// Why a request failed.
 struct HeapRefusal {
@@ -158,6 +164,9 @@ class TensorHeap {
   // These two return whether that is a live block here. `user` is the heap of the stream's device.
   virtual bool deallocate(void* address) noexcept = 0;
   virtual bool record_stream(void* address, TensorHeap& user, void* stream) noexcept = 0;
+
+  /// Requires a live block.
+  virtual Sharing sharing_of(const void* address) noexcept = 0;
 
   /// Gives back all idle memory, or that of one private pool. It does nothing during a capture.
   virtual void empty_cache(PoolId pool) noexcept = 0;

@@ -1,11 +1,15 @@
 """The allocators that the suite runs on."""
 
+import pytest
 import torch
 
 import ullage
 
 # The first is PyTorch's alone, as the control.
 NAMES = ("pytorch", "native", "expandable", "ullage")
+
+# For what PyTorch's expandable segments do not do, and docs/pytorch.md lists.
+but_expandable = pytest.mark.parametrize("allocator", ["pytorch", "native", "ullage"])
 
 
 def choose(name):

@@ -7,9 +7,12 @@ import torch
 _NON_BLOCKING = 1
 
 
+def _library():
+    return ctypes.CDLL(f"libcudart.so.{torch.version.cuda.partition('.')[0]}")
+
+
 def _call(name, *arguments):
-    library = ctypes.CDLL(f"libcudart.so.{torch.version.cuda.partition('.')[0]}")
-    assert library[name](*arguments) == 0, name
+    assert _library()[name](*arguments) == 0, name
 
 
 def allocate(size):
@@ -30,3 +33,10 @@ def create_stream():
 
 def destroy_stream(stream):
     _call("cudaStreamDestroy", ctypes.c_void_p(stream.cuda_stream))
+
+
+def can_share(address):
+    """Whether CUDA's IPC takes the allocation that holds that address."""
+    base, driver = ctypes.c_void_p(), ctypes.CDLL("libcuda.so.1")
+    assert driver.cuMemGetAddressRange_v2(ctypes.byref(base), None, ctypes.c_void_p(address)) == 0
+    return _library().cudaIpcGetMemHandle(ctypes.create_string_buffer(64), base) == 0

@@ -1,4 +1,4 @@
-"""More than one device, and more than one process."""
+"""More than one device."""
 
 import pytest
 import torch
@@ -74,15 +74,3 @@ def test_a_peer_can_touch_memory_from_before_and_after_access_was_enabled():
         empty(0, "cuda:0").set_(storage).zero_()
         torch.cuda.synchronize(0)
         assert holds(tensor, 0)
-
-
-def test_sharing_with_another_process_works_or_names_the_way_out():
-    tensor = filled(3 * MIB, 7)
-    try:
-        device, handle, size, *_ = tensor.untyped_storage()._share_cuda_()
-    except RuntimeError as refusal:
-        assert "--allocator native" in str(refusal)
-    else:
-        assert (device, size) == (0, 3 * MIB)
-        assert handle
-    assert holds(tensor, 7)

@@ -105,7 +105,9 @@ class Process:
             if self._shim is not None and (problem := self._shim.problem()):
                 _say_native(problem)
                 self._shim = None
-            if self._shim is None:
+            if self._shim is not None:
+                self._shim.begin()
+            else:
                 self._is_expandable = self._is_expandable and expandable.begin(gpus)
                 self._native = NativeMode(gpus, is_expandable=self._is_expandable)
             self._watcher = Watcher()

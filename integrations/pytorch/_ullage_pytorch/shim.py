@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import contextlib
 import ctypes
+import os
 import re
 from pathlib import Path
 
 import torch
 
-from . import library, releases, self_test, settings
+from . import library, releases, self_test, settings, sharing
 from .cache import Cache
 from .compiler import Build, Target
 from .errors import UnavailableError
@@ -28,6 +29,7 @@ class Shim:
         self._library.ullage_shim_install.restype = ctypes.c_bool
         self._library.ullage_shim_remove.restype = ctypes.c_bool
         self._library.ullage_shim_problem.restype = ctypes.c_char_p
+        self._library.ullage_shim_make_shareable.restype = ctypes.c_char_p
         if not self._library.ullage_shim_install(library.find_heap()):
             raise UnavailableError(_TOO_LATE)
 
@@ -52,6 +54,21 @@ class Shim:
     def remove(self) -> bool:
         """False if CUDA has started."""
         return bool(self._library.ullage_shim_remove())
+
+    def begin(self) -> None:
+        """Call it once CUDA has started with this allocator in place."""
+        sharing.move_before_sending(self._make_shareable)
+        # NCCL would register the pages that a graph's collectives use, and a pause replaces those.
+        os.environ.setdefault("NCCL_GRAPH_REGISTER", "0")
+
+    def _make_shareable(self, storage: torch.UntypedStorage) -> None:
+        is_out_of_memory = ctypes.c_bool()
+        failure = self._library.ullage_shim_make_shareable(
+            ctypes.c_void_p(storage._cdata), ctypes.byref(is_out_of_memory)
+        )
+        if failure is not None:
+            kind = torch.OutOfMemoryError if is_out_of_memory else RuntimeError
+            raise kind(failure.decode(errors="replace"))
 
     def problem(self) -> str | None:
         """Why it is no longer in place, once CUDA has started."""

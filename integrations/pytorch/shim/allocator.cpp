@@ -1,9 +1,12 @@
 #include "allocator.hpp"
 
+#include <c10/cuda/CUDAGuard.h>
+#include <c10/util/env.h>
 #include <cuda_runtime_api.h>
 
 #include <algorithm>
 #include <map>
+#include <mutex>
 #include <utility>
 
 namespace ullage::pytorch {
@@ -41,6 +44,17 @@ bool is_pytorchs_own(c10::cuda::CUDAStream stream) {
          stream.id() != reinterpret_cast<c10::StreamId>(stream.stream());
 }
 
+constexpr const char* kNcclRegistration = "TORCH_NCCL_USE_TENSOR_REGISTER_ALLOCATOR_HOOK";
+
+/// PyTorch also reads the variable without its prefix.
+bool nccl_registers_segments() {
+  const auto is_on = [](const char* name) {
+    const std::string value = c10::utils::get_env(name).value_or("");
+    return !value.empty() && std::string_view("1tTyY").find(value.front()) != std::string::npos;
+  };
+  return is_on(kNcclRegistration) || is_on("NCCL_USE_TENSOR_REGISTER_ALLOCATOR_HOOK");
+}
+
 std::uintptr_t number_of(const void* address) {
   return reinterpret_cast<std::uintptr_t>(address);
 }
@@ -66,6 +80,11 @@ const std::string& Allocator::problem() {
 
 void Allocator::init(int device_count) {
   native().init(device_count);
+  if (nccl_registers_segments()) {
+    problem_ = std::string(kNcclRegistration) + " is set, and NCCL cannot register pages that move";
+    put_in_place(native());
+    return;
+  }
   while (std::cmp_less(gpus_.size(), device_count)) {
     const auto index = static_cast<Index>(gpus_.size());
     cudaDeviceProp properties{};
@@ -237,6 +256,10 @@ void Allocator::add_to_history(History::Entry::Action action, const void* addres
 
 void Allocator::attachAllocatorTraceTracker(caching::AllocatorTraceTracker tracker) {
   for (const std::unique_ptr<Gpu>& each : gpus_) {
+    // NCCL's process group begins with this call, so the variable was set after CUDA had started.
+    if (nccl_registers_segments()) {
+      each->keep_to_segments();
+    }
     each->history().add_tracker(tracker);
     each->follow_history();
   }
@@ -320,9 +343,46 @@ cudaError_t Allocator::memcpyAsync(void* target, int target_device, const void* 
   return cudaMemcpyPeerAsync(target, target_device, source, source_device, size, stream);
 }
 
-/// A shared page could not be moved or given back, and the receiver expects PyTorch's own format.
-caching::ShareableHandle Allocator::shareIpcHandle(void* /*address*/) {
-  refuse("share a CUDA tensor with another process");
+void Allocator::make_shareable(c10::StorageImpl& storage) {
+  // Two threads may send one tensor.
+  static std::mutex moving;
+  const std::lock_guard guard(moving);
+  const c10::DataPtr& block = storage.data_ptr();
+  if (block.get() == nullptr || storage.nbytes() == 0 || block.get_deleter() != delete_block) {
+    return;
+  }
+  Gpu& owner = installed->gpu(block.device().index());
+  const framework::Sharing sharing = owner.heap().sharing_of(block.get());
+  if (sharing == framework::Sharing::as_it_is) {
+    return;
+  }
+  if (sharing == framework::Sharing::held_by_a_graph) {
+    refuse(
+        "send a tensor that a graph may be using, since sending moves it. Send a clone, or send it "
+        "before the capture");
+  }
+  const c10::cuda::CUDAGuard on_its_device(block.device());
+  void* address = owner.allocate_replacement(block.get(), storage.nbytes());
+  c10::DataPtr moved(address, address, delete_block, block.device());
+  // Any stream may be writing to it, and any may use it next.
+  c10::cuda::device_synchronize();
+  C10_CUDA_CHECK(cudaMemcpy(address, block.get(), storage.nbytes(), cudaMemcpyDeviceToDevice));
+  c10::cuda::device_synchronize();
+  storage.set_data_ptr_noswap(std::move(moved));
+}
+
+caching::ShareableHandle Allocator::shareIpcHandle(void* address) {
+  Gpu* owner = owner_of(address);
+  TORCH_CHECK(owner != nullptr, "invalid device pointer: ", address);
+  if (owner->heap().sharing_of(address) != framework::Sharing::as_it_is) {
+    refuse("share mapped memory with another process");
+  }
+  void* segment = getBaseAllocation(address, nullptr);
+  cudaIpcMemHandle_t handle{};
+  C10_CUDA_CHECK(cudaIpcGetMemHandle(&handle, segment));
+  // Every release takes a bare handle for one of `cudaMalloc`'s.
+  return {static_cast<std::ptrdiff_t>(number_of(address) - number_of(segment)),
+          std::string(std::begin(handle.reserved), std::end(handle.reserved))};
 }
 
 void Allocator::delete_block(void* address) {
@@ -378,6 +438,19 @@ bool ullage_shim_remove() {
   }
   ullage::pytorch::Allocator::remove();
   return true;
+}
+
+/// Returns null, or an error's words, which last until this thread's next call.
+const char* ullage_shim_make_shareable(c10::StorageImpl* storage, bool* is_out_of_memory) {
+  thread_local std::string failure;
+  try {
+    ullage::pytorch::Allocator::make_shareable(*storage);
+    return nullptr;
+  } catch (const c10::Error& error) {
+    *is_out_of_memory = dynamic_cast<const c10::OutOfMemoryError*>(&error) != nullptr;
+    failure = error.what_without_backtrace();
+    return failure.c_str();
+  }
 }
 
 const char* ullage_shim_problem() {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <c10/core/StorageImpl.h>
 #include <c10/util/ApproximateClock.h>
 
 #include <atomic>
@@ -23,6 +24,9 @@ class Allocator final : public ReleaseAllocator {
 
   /// Why it gave way again as CUDA started, if it did.
   static const std::string& problem();
+
+  /// Moves the storage, if need be, to memory that another process can be given.
+  static void make_shareable(c10::StorageImpl& storage);
 
   std::string name() override { return "ullage"; }
   void init(int device_count) override;

@@ -41,7 +41,13 @@ class Gpu {
   template <typename Lasts>
   void* allocate(std::size_t size, cudaStream_t stream, Lasts lasts) {
     void* address = is_plain() ? heap_.allocate_quickly(size, stream) : nullptr;
-    return address != nullptr ? address : allocate_slowly({size, stream, lasts()});
+    return address != nullptr ? address
+                              : allocate_slowly({size, stream, lasts() && !keeps_to_segments_});
+  }
+
+  /// A block that can be shared, to take the place of a live one.
+  void* allocate_replacement(const void* address, std::size_t size) {
+    return allocate_slowly({.size = size, .replaces = address});
   }
 
   /// Returns whether that was a live block here.
@@ -53,6 +59,13 @@ class Gpu {
   void follow_history() {
     const std::lock_guard guard(mutex_);
     heap_.set_listener(history_.wants_events() ? &history_ : nullptr);
+    choose_path();
+  }
+
+  /// From now on every block comes from a plain segment, which NCCL can register.
+  void keep_to_segments() {
+    const std::lock_guard guard(mutex_);
+    keeps_to_segments_ = true;
     choose_path();
   }
 
@@ -110,7 +123,9 @@ class Gpu {
            !c10::memoryProfilingEnabled();
   }
 
-  void choose_path() { is_plain_ = routes_.empty() && !history_.wants_events(); }
+  void choose_path() {
+    is_plain_ = routes_.empty() && !history_.wants_events() && !keeps_to_segments_;
+  }
 
   std::vector<Route>::iterator route_to(framework::PoolId pool) {
     return std::find_if(routes_.begin(), routes_.end(),
@@ -126,8 +141,7 @@ class Gpu {
   }
 
   [[gnu::noinline]] void* allocate_slowly(framework::HeapRequest request) {
-    // Libraries rely on `cudaMalloc` to give a thread a context. It never replaces the thread's
-    // own.
+    // Libraries rely on `cudaMalloc` to give a context to a thread that has none.
     C10_CUDA_CHECK(c10::cuda::SetDevice(index_, /*force=*/!thread_has_context()));
     const History::Scope scope(history_, caching::RecordContext::STATE);
     request.pool = pool_for(request.stream);
@@ -209,6 +223,7 @@ class Gpu {
 
   framework::TensorHeap& heap_;
   std::atomic<bool> is_plain_ = true;
+  std::atomic<bool> keeps_to_segments_ = false;
   const c10::DeviceIndex index_;
   const std::size_t total_;
   std::atomic<double> fraction_ = 1;

@@ -11,7 +11,7 @@ namespace ullage::pytorch {
 
 [[noreturn]] inline void refuse(const char* task) {
   C10_THROW_ERROR(Error, c10::str("ullage's allocator cannot ", task,
-                                  ". PyTorch's can: use `ullage run --allocator native`, or "
+                                  ". For PyTorch's, use `ullage run --allocator native`, or "
                                   "`ullage.install(allocator=\"native\")`."));
 }
 

@@ -33,7 +33,7 @@ class UsersSource final : public framework::SegmentSource {
     }
   }
 
-  void give_back(void* segment) noexcept override {
+  void give_back(void* segment, std::size_t /*size*/) noexcept override {
     try {
       allocator_->raw_delete(segment);
     } catch (...) {

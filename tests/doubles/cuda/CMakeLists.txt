@@ -27,7 +27,7 @@ target_include_directories(driver_model SYSTEM PUBLIC ${ULLAGE_CUDA_INCLUDE_DIR}
 set_source_files_properties(storage.cpp PROPERTIES COMPILE_OPTIONS -O3)
 
 ullage_vendor_double(cuda_double cuda cuda
-  $<TARGET_OBJECTS:driver_model> api_modules.cpp operators.cpp)
+  $<TARGET_OBJECTS:driver_model> api_modules.cpp operators.cpp sharing.cpp)
 ullage_vendor_double(nvml_double nvidia-ml nvml nvml.cpp)
 target_link_libraries(nvml_double PRIVATE cuda_double)
 

@@ -56,6 +56,7 @@ class Memory {
   std::array<Usage, kMaxDevices> device_accounts;
   Usage pinned_account;
   Usage managed_account;
+  Usage imported_account;
 
   std::array<DeviceSet, kMaxDevices> enabled_peers;
   std::map<std::uint64_t, std::unique_ptr<Pages>> reservations;

@@ -1,5 +1,6 @@
 #include "doubles/cuda/settings.hpp"
 
+#include <algorithm>
 #include <array>
 #include <bit>
 #include <cstdlib>
@@ -48,6 +49,13 @@ Settings Settings::from_environment() {
   Settings settings;
   if (const char* text = std::getenv("ULLAGE_CUDA_DOUBLE")) {  // NOLINT(concurrency-mt-unsafe)
     settings.apply(text);
+  }
+  // The devices are all alike, so only the length of the list matters.
+  if (const char* text = std::getenv("CUDA_VISIBLE_DEVICES")) {  // NOLINT(concurrency-mt-unsafe)
+    const std::string_view list = text;
+    const auto commas = static_cast<std::uint64_t>(std::ranges::count(list, ','));
+    const bool is_empty = list.empty() || list.starts_with('-');
+    settings.devices = std::min(settings.devices, is_empty ? 0 : commas + 1);
   }
   return settings;
 }

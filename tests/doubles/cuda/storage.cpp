@@ -1,6 +1,7 @@
 #include "doubles/cuda/storage.hpp"
 
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <bit>
@@ -49,6 +50,9 @@ Storage::Storage(std::size_t size, Usage& account)
 
 Storage::~Storage() {
   account_.now -= range().size;
+  if (shared_file >= 0) {
+    close(shared_file);
+  }
 }
 
 bool Footprint::overlaps(const Footprint& older) const {

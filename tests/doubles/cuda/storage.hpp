@@ -56,6 +56,7 @@ class Storage {
 
   CUmemAllocationProp properties{};
   int mappings = 0;
+  int shared_file = -1;  ///< Through which another process maps it. The storage closes it.
 
  private:
   Pages pages_;

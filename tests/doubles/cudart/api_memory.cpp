@@ -2,6 +2,7 @@
 #include <cstring>
 
 #include "doubles/cuda/machine.hpp"
+#include "doubles/cuda/sharing.hpp"
 #include "doubles/cudart/runtime.hpp"
 
 namespace ullage::testing::runtime_model {
@@ -166,16 +167,27 @@ cudaError_t cudaMemset(void* target, int value, std::size_t size) {
 
 cudaError_t cudaIpcGetMemHandle(cudaIpcMemHandle_t* handle, void* pointer) {
   return in_context([&] {
+    cuda_double::SharedAllocation shared;
+    const CUresult result = cuda_double::export_allocation(address_of(pointer), shared);
     *handle = {};
-    std::memcpy(handle->reserved, &pointer, sizeof pointer);
-    return place_of(pointer).is_allocation != 0 ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
+    std::memcpy(handle->reserved, &shared, sizeof shared);
+    return result;
   });
 }
 
-// No process may open its own handles, and the double's memory is in no other.
-cudaError_t cudaIpcOpenMemHandle(void** /*pointer*/, cudaIpcMemHandle_t /*handle*/,
-                                 unsigned /*flags*/) {
-  return in_context([] { return CUDA_ERROR_INVALID_CONTEXT; });
+cudaError_t cudaIpcOpenMemHandle(void** pointer, cudaIpcMemHandle_t handle, unsigned /*flags*/) {
+  return in_context([&] {
+    cuda_double::SharedAllocation shared;
+    std::memcpy(static_cast<void*>(&shared), handle.reserved, sizeof shared);
+    CUdeviceptr address = 0;
+    const CUresult result = cuda_double::import_allocation(shared, address);
+    *pointer = std::bit_cast<void*>(address);
+    return result;
+  });
+}
+
+cudaError_t cudaIpcCloseMemHandle(void* pointer) {
+  return cudaFree(pointer);
 }
 
 }  // extern "C"

@@ -87,10 +87,14 @@ cudaError_t cudaEventElapsedTime(float* milliseconds, cudaEvent_t first, cudaEve
   return in_context([&] { return cuEventElapsedTime(milliseconds, first, last); });
 }
 
-// No other process can open the handle, so it says nothing.
-cudaError_t cudaIpcGetEventHandle(cudaIpcEventHandle_t* handle, cudaEvent_t /*event*/) {
+// Another process cannot make this one's work run, so an event has passed before it is shared.
+cudaError_t cudaIpcGetEventHandle(cudaIpcEventHandle_t* handle, cudaEvent_t event) {
   *handle = {};
-  return cudaSuccess;
+  return cudaEventSynchronize(event);
+}
+
+cudaError_t cudaIpcOpenEventHandle(cudaEvent_t* event, cudaIpcEventHandle_t /*handle*/) {
+  return cudaEventCreateWithFlags(event, cudaEventDisableTiming);
 }
 
 }  // extern "C"
