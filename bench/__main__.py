@@ -5,6 +5,7 @@ import contextlib
 import dataclasses
 import functools
 import io
+import os
 from collections.abc import Callable
 from pathlib import Path
 
@@ -35,8 +36,18 @@ def make_parser() -> argparse.ArgumentParser:
     parser.add_argument(
         "--rounds", type=int, default=page.DEFAULT_ROUNDS, help="runs of each script and allocator"
     )
-    parser.add_argument("--workloads", type=Path, help="a folder of scripts to measure")
-    parser.add_argument("--traces", type=Path, help="a folder of PyTorch snapshots to replay")
+    parser.add_argument(
+        "--workloads",
+        type=Path,
+        default=ROOT / "bench" / "workloads",
+        help="a folder of scripts to measure",
+    )
+    parser.add_argument(
+        "--traces",
+        type=Path,
+        default=os.environ.get("ULLAGE_PUBLIC_SNAPSHOTS"),
+        help="a folder of PyTorch snapshots to replay; the default is $ULLAGE_PUBLIC_SNAPSHOTS",
+    )
     parser.add_argument("--print-only", action="store_true", help="leave the page as it is")
     for name in ("--build", "--python", "--peers", "--models-python"):
         parser.add_argument(name, type=Path, required=True, help=argparse.SUPPRESS)
@@ -76,9 +87,7 @@ def main() -> None:
     options = parser.parse_args()
     if options.rounds < 1:
         parser.error("--rounds must be at least 1")
-    scripts = [ROOT / "examples" / "train.py"]
-    if options.workloads is not None:
-        scripts = sorted(options.workloads.glob("*.py"))
+    scripts = sorted(options.workloads.glob("*.py"))
     if not scripts:
         parser.error(f"{options.workloads} holds no scripts")
     parts = list_parts(options, scripts)
@@ -91,8 +100,8 @@ def main() -> None:
             parts[part]()
         print(results.getvalue(), end="", flush=True)
         if not options.print_only:
-            has_inputs = bool(options.workloads and options.traces)
-            page.store(part, results.getvalue(), rounds=options.rounds, has_inputs=has_inputs)
+            has_snapshots = options.traces is not None
+            page.store(part, results.getvalue(), rounds=options.rounds, has_snapshots=has_snapshots)
 
 
 if __name__ == "__main__":

@@ -30,8 +30,8 @@ def with_results(page: str, part: str, results: str) -> str:
     return f"{before}{opening}\n{results.strip()}\n\n{closing}{after}"
 
 
-def store(part: str, results: str, *, rounds: int, has_inputs: bool) -> None:
-    inputs = "" if has_inputs else ", without the workloads or the snapshots"
+def store(part: str, results: str, *, rounds: int, has_snapshots: bool) -> None:
+    inputs = "" if has_snapshots else ", without the snapshots"
     option = "" if rounds == DEFAULT_ROUNDS else f" --rounds {rounds}"
     source = f"*`./dev bench {part}{option}`, on {describe_machine()}{inputs}.*"
     PAGE.write_text(with_results(PAGE.read_text(), part, f"{results.strip()}\n\n{source}"))

@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
+DATA = ROOT / "tests" / "data"
 MIB = 2**20
 TIMEOUT = 300
 IS_LINUX = sys.platform == "linux"
@@ -19,6 +20,12 @@ IS_LINUX = sys.platform == "linux"
 def needs_linux(what):
     """Marks a test, or a module as its `pytestmark`."""
     return pytest.mark.skipif(not IS_LINUX, reason=f"needs Linux, for {what}")
+
+
+def public_snapshots():
+    """The folder of real snapshots from public repositories, which are not ours to keep here."""
+    folder = os.environ.get("ULLAGE_PUBLIC_SNAPSHOTS")
+    return Path(folder or pytest.skip("ULLAGE_PUBLIC_SNAPSHOTS names no folder of snapshots"))
 
 
 def skip_unless_linux(what):

@@ -11,9 +11,9 @@ import textwrap
 
 import pytest
 
-from harness import MIB, ROOT, needs_linux, succeeded
+from harness import DATA, MIB, needs_linux, succeeded
 
-ROWS = ROOT.parent / "shared" / "data" / "errors.jsonl"
+ROWS = DATA / "errors.jsonl"
 
 MESSAGE = (
     "torch.OutOfMemoryError: CUDA out of memory. Tried to allocate 2.00 GiB. GPU 0 has a total "
@@ -58,8 +58,6 @@ def explained(ullage, content):
 
 @pytest.mark.parametrize("form", FORMS)
 def test_every_row_gives_its_labels(ullage, form):
-    if not ROWS.exists():
-        pytest.skip("../shared/data/errors.jsonl is absent")
     for row in map(json.loads, ROWS.read_text().splitlines()):
         seen = explained(ullage, FORMS[form](row["text"]))
 

@@ -11,7 +11,7 @@ import subprocess
 
 import pytest
 
-from harness import MIB, ROOT, succeeded
+from harness import MIB, public_snapshots, succeeded
 from recordings import (
     TRACE_HEADER,
     Snapshot,
@@ -23,7 +23,6 @@ from recordings import (
     zstd,
 )
 
-TRACES = ROOT.parent / "shared" / "data" / "traces"
 PAGE = 2 * MIB
 SAMPLE = pickle.dumps(sample_snapshot().data())
 TRACE = b"".join(sample_trace())
@@ -63,11 +62,9 @@ def refusal(ullage, content):
 @pytest.fixture(scope="module")
 def public_devices(build):
     """Each device's facts, and what the command says of it."""
-    if not TRACES.exists():
-        pytest.skip("../shared/data/traces is absent")
     pairs = []
-    for name, facts in json.loads((TRACES / "facts.json").read_text()).items():
-        command = [build / "bin" / "ullage", "replay", "--json", TRACES / name]
+    for name, facts in json.loads((public_snapshots() / "facts.json").read_text()).items():
+        command = [build / "bin" / "ullage", "replay", "--json", public_snapshots() / name]
         document = json.loads(subprocess.run(command, capture_output=True, check=True).stdout)
         assert document["warnings"] == [], name
         pairs += zip(facts["devices"], document["devices"], strict=True)

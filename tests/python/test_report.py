@@ -10,10 +10,9 @@ from itertools import accumulate
 import pytest
 
 from browser import Browser, find_chromium
-from harness import MIB, ROOT, succeeded
+from harness import MIB, public_snapshots, succeeded
 from recordings import TRACE_HEADER, Snapshot, at, frame, record, sample_snapshot, sample_trace
 
-SHARED_TRACES = ROOT.parent / "shared" / "data" / "traces"
 TIMELINE = "#timeline canvas"
 
 
@@ -271,9 +270,8 @@ def test_many_small_blocks_are_joined_in_the_map_without_losing_a_byte(ullage):
     assert len(live) < 15_000
 
 
-@pytest.mark.skipif(not SHARED_TRACES.is_dir(), reason=f"needs {SHARED_TRACES}")
 def test_every_device_of_the_public_snapshots_is_shown_with_its_own_peaks(ullage, page):
-    path = report(ullage, *sorted(SHARED_TRACES.glob("*.pickle.zst")))
+    path = report(ullage, *sorted(public_snapshots().glob("*.pickle.zst")))
     views = data_in(path)["views"]
     for view in views:
         if timeline := view["timeline"]:

@@ -6,10 +6,8 @@ from collections import deque
 
 import pytest
 
-from harness import MIB, ROOT, succeeded
+from harness import MIB, public_snapshots, succeeded
 from recordings import TORCH, Snapshot, at, frame, sample_snapshot, sample_trace
-
-TRACES = ROOT.parent / "shared" / "data" / "traces"
 
 
 def verdict_on(ullage, path):
@@ -202,10 +200,8 @@ def test_a_trace_names_the_users_frame_and_its_budget(ullage):
 
 
 def test_public_snapshots_have_one_refusal_and_no_leak(ullage):
-    if not TRACES.exists():
-        pytest.skip("../shared/data/traces is absent")
     refused = []
-    for path in sorted(TRACES.glob("*.zst")):
+    for path in sorted(public_snapshots().glob("*.zst")):
         seen = verdict_on(ullage, path)
         assert seen["cause"] != "leak", path.name
         assert "site-packages" not in seen["site"]["file"], path.name

@@ -1,6 +1,5 @@
 """Whole training and inference scripts."""
 
-import os
 from pathlib import Path
 
 import pytest
@@ -9,22 +8,14 @@ from harness import MIB, ROOT, needs_linux, succeeded
 
 pytestmark = needs_linux("a managed `ullage run`")
 
-REFERENCE = sorted(Path(os.environ.get("ULLAGE_WORKLOADS", "absent")).glob("*.py"))
-ABSENT = pytest.mark.skip(reason="the reference workloads are not here; see ULLAGE_WORKLOADS")
-
-
-def reference(*names):
-    found = [path for path in REFERENCE if path.stem in names or not names]
-    return found or [pytest.param(Path("ref"), marks=ABSENT)]
-
-
+WORKLOADS = ROOT / "bench" / "workloads"
 EXAMPLE = ROOT / "examples" / "train.py"
-SCRIPTS = [EXAMPLE, *reference()]
+SCRIPTS = [EXAMPLE, *sorted(WORKLOADS.glob("*.py"))]
 
 
 @pytest.mark.parametrize("script", SCRIPTS, ids=lambda path: path.stem)
 def test_a_script_gives_the_same_loss_and_fits_just_above_its_live_peak_or_spills(ullage, script):
-    command = [ullage.python, script, *(["--steps", 4] if script == EXAMPLE else [])]
+    command = [ullage.python, script]
     checksum = succeeded(ullage.plain(command)).result["loss_checksum"]
 
     free = succeeded(ullage.run(command))
@@ -47,9 +38,8 @@ def test_a_script_gives_the_same_loss_and_fits_just_above_its_live_peak_or_spill
     assert spilling.pool["resident_peak_bytes"] <= live_peak // 2
 
 
-@pytest.mark.parametrize("script", reference("gpt_train"), ids=lambda path: path.stem)
-def test_spill_needs_no_budget_to_finish_under_a_data_limit(ullage, script):
-    command = [ullage.python, script]
+def test_spill_needs_no_budget_to_finish_under_a_data_limit(ullage):
+    command = [ullage.python, WORKLOADS / "gpt_train.py"]
     free = succeeded(ullage.run(command))
     limit_kib = (400 * MIB + free.pool["live_peak_bytes"] // 2) // 1024
     limited = ["sh", "-c", f'ulimit -d {limit_kib} && exec "$@"', "sh"]
@@ -59,14 +49,12 @@ def test_spill_needs_no_budget_to_finish_under_a_data_limit(ullage, script):
     assert spilling.result["loss_checksum"] == free.result["loss_checksum"]
 
 
-@pytest.mark.parametrize(
-    "script", reference("gpt_train", "resnet_train"), ids=lambda path: path.stem
-)
+@pytest.mark.parametrize("script", ["gpt_train.py", "resnet_train.py"])
 def test_training_takes_nothing_from_any_driver_after_its_third_step(
     ullage, build, doubles, script
 ):
     for steps in (3, 8):
-        command = [ullage.python, script, "--steps", steps, "--scale", 0.5]
+        command = [ullage.python, WORKLOADS / script, "--steps", steps, "--scale", 0.5]
         succeeded(ullage.run(command, "--record", f"{steps}.trace"))
     for device in ("host pages", "cuda:0 pages", "cuda:0 slabs", "opencl:0 slabs"):
         command = [build / "bin" / "replay_on_device", *device.split(), "8.trace", "3.trace"]

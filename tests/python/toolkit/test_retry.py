@@ -11,7 +11,7 @@ import pytest
 
 import ullage
 from drivers import DEVICES, GPUS, MIB, allocate, no_gpu, own_pool, read
-from harness import ROOT
+from harness import DATA
 from stand_ins import KINDS, OutOfMemoryError, Tensor, cleanups, fail, pytorch_with
 
 CUDA_OOM = "CUDA out of memory. Tried to allocate 2.00 GiB."
@@ -62,10 +62,7 @@ def test_b20_classes_and_words():
 
 
 def test_b20_the_labelled_messages():
-    path = ROOT.parent / "shared" / "data" / "errors.jsonl"
-    if not path.exists():
-        pytest.skip("the labelled messages are not part of this repository")
-    for row in map(json.loads, path.read_text().splitlines()):
+    for row in map(json.loads, (DATA / "errors.jsonl").read_text().splitlines()):
         assert ullage.is_oom(row["text"]) is row["oom"], row
         assert ullage.is_oom(RuntimeError(row["text"])) is row["oom"], row
 
