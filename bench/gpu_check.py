@@ -32,11 +32,11 @@ _MEMORY = "tests/gpu_check/test_memory.py"
 
 # The most valuable come first.
 PARTS = {
-    "training": Part("three models on each allocator", f"{_MODELS} -k test_training"),
+    "training": Part("the training jobs on each allocator", f"{_MODELS} -k test_training"),
     "budget": Part("a budget against NVML", f"{_MEMORY} -k test_a_budget"),
     "refusal": Part("the driver's refusals, timed", f"{_MEMORY} -k test_a_refusal"),
     "speed": Part("step time and smallest limit", "tests/gpu_check/test_speed.py"),
-    "ground-truth": Part("snapshots of the workloads", "tests/gpu_check/test_ground_truth.py"),
+    "ground-truth": Part("PyTorch's snapshots of the jobs", "tests/gpu_check/test_ground_truth.py"),
     "context": Part("its size, and NVML's cost", f"{_MEMORY} -k test_the_context"),
     "growth": Part("to two thirds of the device", f"{_MEMORY} -k test_growth"),
     "spill": Part("training at half the live peak", f"{_MODELS} -k test_spill"),

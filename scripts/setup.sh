@@ -183,6 +183,20 @@ install_test_packages() {
   quietly "${pip[@]}" --no-deps 'cupy-cuda13x>=13.6' cuda-pathfinder
 }
 
+# Sets trainer_packages to a folder with Hugging Face's Trainer, and with no PyTorch or NumPy.
+need_trainer_packages() {
+  need_torch
+  trainer_packages=$cache/trainer-packages
+  need_environment "$trainer_packages" "$torch_python transformers 5" install_trainer_packages
+}
+
+install_trainer_packages() {
+  local pip=("$tools/bin/python" -m pip --python "$torch_python" install --target "$trainer_packages")
+  quietly "${pip[@]}" 'transformers==5.*' psutil
+  quietly "${pip[@]}" --no-deps accelerate
+  rm -rf "$trainer_packages"/numpy*
+}
+
 need_peers() {
   need_packages libvulkan-dev
   need_conda_environment "$peers" vulkan-memory-allocator jemalloc gperftools mimalloc

@@ -11,10 +11,11 @@ import sys
 import time
 
 import torch
-import workloads
 from nvml import Nvml
 from steps import make_step
 
+import jobs
+import training
 from double import Double
 
 MIB = 2**20
@@ -80,43 +81,15 @@ def release():
     torch.cuda.empty_cache()
 
 
-def make_repeatable():
-    os.environ["CUBLAS_WORKSPACE_CONFIG"] = ":4096:8"
-    torch.use_deterministic_algorithms(True)
-    # That would hide a block that is handed out too early.
-    torch.utils.deterministic.fill_uninitialized_memory = False
-
-
-def train(names, steps):
-    make_repeatable()
-    nvml, runs = Nvml(), {}
-    for name in names:
-        job = workloads.make(name, IS_SIMULATED)
-        seconds, losses = zip(*(timed(job.step) for _ in range(steps)), strict=True)
-        runs[name] = {"losses": losses, "hash": job.hash(), "last_step_seconds": seconds[-1]}
-        del job
+def train(names, steps, between_steps="nothing"):
+    nvml = Nvml()
+    seconds, runs = timed(lambda: training.train(names, steps, IS_SIMULATED, between_steps))
     return {
         "runs": runs,
-        "live_peak_bytes": torch.cuda.max_memory_allocated(),
+        "seconds": seconds,
         "reserved_bytes": torch.cuda.memory_reserved(),
         "nvml_bytes": nvml.process_bytes(),
     }
-
-
-def train_across_pauses(name, steps):
-    import ullage
-
-    make_repeatable()
-    paused = []
-    with ullage.tag("job"):
-        job = workloads.make(name, IS_SIMULATED)
-    for _ in range(steps):
-        with ullage.tag("job"):
-            job.step()
-        paused.append(ullage.pause("job"))
-        stamp([empty(paused[-1])])
-        ullage.resume("job")
-    return {"hash": job.hash(), "paused_bytes": min(paused)}
 
 
 def pause_a_graphs_input():
@@ -146,7 +119,7 @@ def pause_a_graphs_input():
 def fill_the_budget():
     nvml = Nvml()
     for name in ("transformer", "cnn"):
-        workloads.make(name, IS_SIMULATED).step()
+        jobs.make(name, IS_SIMULATED).step()
     load_kernels(block_size())
     time.sleep(SECONDS_TO_BE_MEASURED)
     release()
@@ -243,7 +216,7 @@ def measure_the_context():
     empty(1)
     note("a_tensor")
     for name in ("transformer", "cnn"):
-        workloads.make(name, IS_SIMULATED).step()
+        jobs.make(name, IS_SIMULATED).step()
         note(name)
     time.sleep(SECONDS_TO_BE_MEASURED)
     return {
@@ -262,7 +235,7 @@ def time_steps(names):
     for name in names:
         release()
         torch.cuda.reset_peak_memory_stats()
-        job = workloads.make(name, IS_SIMULATED)
+        job = jobs.make(name, IS_SIMULATED)
         steps = [timed(job.step) for _ in range(3 if IS_SIMULATED else 40)]
         figures[name] = {
             "median_step_seconds": statistics.median(seconds for seconds, _ in steps[1:]),
@@ -296,7 +269,7 @@ def find_smallest_limit(name):
         release()
         torch.cuda.set_per_process_memory_fraction(limit / total)
         try:
-            job = workloads.make(name, IS_SIMULATED)
+            job = jobs.make(name, IS_SIMULATED)
             for _ in range(2 if IS_SIMULATED else 12):
                 job.step()
         except torch.OutOfMemoryError:

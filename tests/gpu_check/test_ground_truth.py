@@ -1,4 +1,4 @@
-"""Saves PyTorch's own snapshots of the workloads, to test predictions against."""
+"""Saves PyTorch's own snapshots of the training jobs, to test predictions against."""
 
 import itertools
 import json
@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-SCRIPT = Path(__file__).with_name("workloads.py")
+SCRIPT = Path(__file__).parent.parent / "pytorch" / "jobs.py"
 
 
 @pytest.fixture(scope="module")

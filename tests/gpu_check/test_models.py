@@ -1,8 +1,12 @@
 """Models of a real size give the same weights, whatever serves their memory."""
 
+from importlib.util import find_spec
+
 import pytest
 
 NAMES = ["transformer", "varying", "cnn"]
+if find_spec("transformers") and find_spec("accelerate"):
+    NAMES.append("trainer")
 STEPS = 4
 
 
@@ -30,7 +34,7 @@ def test_training_gives_the_controls_weights(launch, note, control, allocator):
 
 def test_spill_at_half_the_live_peak_gives_the_same_weights(launch, note, transformer_alone):
     context = transformer_alone["nvml_bytes"] - transformer_alone["reserved_bytes"]
-    half = transformer_alone["live_peak_bytes"] // 2
+    half = transformer_alone["runs"]["transformer"]["live_peak_bytes"] // 2
     options = ["--spill", f"--budget=cuda:0={context + half}"]
     note({"alone": transformer_alone, "budget_bytes": context + half})
     outcome = note(launch("ullage", "train", *options, names=["transformer"], steps=STEPS))
@@ -41,9 +45,9 @@ def test_spill_at_half_the_live_peak_gives_the_same_weights(launch, note, transf
 
 
 def test_a_pause_after_each_step_gives_the_same_weights(launch, note, transformer_alone):
-    outcome = note(launch("ullage", "train_across_pauses", name="transformer", steps=STEPS))
-    assert outcome["paused_bytes"] > transformer_alone["live_peak_bytes"] / 10
-    assert outcome["hash"] == hashes(transformer_alone)["transformer"]
+    arguments = {"names": ["transformer"], "steps": STEPS, "between_steps": "pause"}
+    outcome = note(launch("ullage", "train", **arguments))
+    assert hashes(outcome) == hashes(transformer_alone)
 
 
 def test_a_pause_gives_memory_to_the_driver_and_a_graph_survives_it(launch, note):

@@ -1,15 +1,7 @@
-"""Trains a small network in three ways, and prints the losses as JSON.
-
-Usage: training.py ALLOCATOR
-"""
-
-import json
-import sys
+"""Trains a small network eagerly, in a graph, and compiled. Each way gives the losses."""
 
 import torch
 from torch import nn
-
-import allocators
 
 STEPS = 12
 WARM_UP_STEPS = 3
@@ -18,6 +10,9 @@ WARM_UP_STEPS = 3
 class Job:
     def __init__(self):
         torch.manual_seed(1)
+        torch.backends.cudnn.benchmark = True
+        # The benchmark's choice of algorithm varies, and in TF32 the losses would vary with it.
+        torch.backends.cudnn.allow_tf32 = False
         self.model = nn.Sequential(
             nn.Conv2d(3, 32, 3, padding=1),
             nn.ReLU(),
@@ -66,16 +61,3 @@ def compiled():
     pools = {tuple(segment["segment_pool_id"]) for segment in torch.cuda.memory_snapshot()}
     assert pools != {(0, 0)}, "torch.compile recorded no graph"
     return losses
-
-
-def main():
-    allocators.choose(sys.argv[1])
-    torch.backends.cudnn.benchmark = True
-    # The benchmark's choice of algorithm varies, and in TF32 the losses would vary with it.
-    torch.backends.cudnn.allow_tf32 = False
-    # The compiled way goes before the graph, whose pool would satisfy its check.
-    print(json.dumps({way.__name__: way() for way in (eagerly, compiled, in_a_graph)}))
-
-
-if __name__ == "__main__":
-    main()

@@ -4,6 +4,7 @@
 before the fork, so they must not start CUDA.
 """
 
+import importlib
 import os
 import subprocess
 import sys
@@ -24,6 +25,9 @@ def pytest_configure(config):
         raise pytest.UsageError("this PyTorch is not for CUDA; run these with ./dev test-cuda")
     os.environ["XDG_CACHE_HOME"] = str(config.cache.mkdir("shims"))
     config.addinivalue_line("markers", "double(settings): runs only on the double, set up so")
+    if Double.find():
+        # Each fork would otherwise do this as it starts CUDA, which takes longer than most tests.
+        importlib.import_module("_ullage_simulator.operators").install()
 
 
 @pytest.hookimpl(tryfirst=True)

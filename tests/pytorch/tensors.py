@@ -1,4 +1,4 @@
-"""Tensors for tests. The double runs no kernel, so their contents come only from copies."""
+"""Tensors for tests."""
 
 import gc
 

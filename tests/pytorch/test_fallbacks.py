@@ -8,6 +8,7 @@ import pytest
 import torch
 
 import ullage
+from facts import Fact, needs
 from tensors import GIB, MIB, empty, filled, holds
 
 SCRIPT = """
@@ -112,7 +113,12 @@ def test_a_back_end_that_is_switched_off_is_found_as_cuda_starts(built_shim, cap
     ("variable", "value", "reason"),
     [
         ("PYTORCH_NO_CUDA_MEMORY_CACHING", "1", "have no budget: PyTorch counts nothing"),
-        ("PYTORCH_CUDA_ALLOC_CONF", "throw_on_cudamalloc_oom:True", "throw_on_cudamalloc_oom"),
+        pytest.param(
+            "PYTORCH_CUDA_ALLOC_CONF",
+            "throw_on_cudamalloc_oom:True",
+            "throw_on_cudamalloc_oom",
+            marks=needs(Fact.EARLY_REJECTION),
+        ),
     ],
 )
 def test_a_setting_that_only_pytorchs_has(run_script, variable, value, reason):

@@ -1,12 +1,15 @@
 """torch.cuda.MemPool."""
 
 from concurrent.futures import ThreadPoolExecutor
+from ctypes import CFUNCTYPE, c_int, c_size_t, c_void_p, cast
 
 import pytest
 import torch
 from torch.cuda import MemPool, use_mem_pool
 
 import cuda_runtime
+from allocators import but_expandable
+from facts import Fact, needs
 from tensors import (
     KIB,
     MIB,
@@ -25,13 +28,6 @@ from tensors import (
 pytestmark = pytest.mark.usefixtures("allocator")
 
 
-@pytest.fixture
-def source():
-    if not hasattr(MemPool, "from_py_allocator"):
-        pytest.skip("this PyTorch cannot make a pool from Python's functions")
-    return Source()
-
-
 class Source:
     """A custom allocator, which remembers what it has given out."""
 
@@ -47,6 +43,16 @@ class Source:
         if self.sizes[address] == size:
             del self.sizes[address]
         cuda_runtime.free(address)
+
+    def make_pool(self):
+        torch.cuda.init()
+        self._callbacks = (
+            CFUNCTYPE(c_void_p, c_size_t, c_int, c_void_p)(self.allocate),
+            CFUNCTYPE(None, c_void_p, c_size_t, c_int, c_void_p)(self.free),
+        )
+        addresses = (cast(each, c_void_p).value for each in self._callbacks)
+        self._allocator = torch._C._cuda_customAllocator(*addresses)
+        return MemPool(self._allocator)
 
     def gave(self, tensor):
         spans = (range(address, address + size) for address, size in self.sizes.items())
@@ -78,6 +84,7 @@ def test_a_pools_snapshot_has_only_its_tensors():
     assert statistic("allocation.all.current") == 4
 
 
+@needs(Fact.STATS_BY_POOL)
 def test_a_pools_reserved_memory_is_counted():
     pool = new_pool()
     with use_mem_pool(pool):
@@ -126,6 +133,7 @@ def test_a_tensor_outlives_its_pool():
     assert torch.cuda.memory_reserved() == 0
 
 
+@but_expandable
 @pytest.mark.parametrize("use_on_oom", [True, False])
 def test_use_on_oom_lends_a_pools_free_memory(use_on_oom):
     limit_to(150 * MIB)
@@ -139,6 +147,8 @@ def test_use_on_oom_lends_a_pools_free_memory(use_on_oom):
             empty(80 * MIB)
 
 
+@but_expandable
+@needs(Fact.NO_SPLIT)
 def test_no_split_gives_each_tensor_a_segment():
     pool = new_pool(no_split=True)
     with use_mem_pool(pool):
@@ -159,8 +169,9 @@ def test_a_graph_can_capture_into_a_pool():
     assert pool.use_count() == 1
 
 
-def test_a_custom_allocator_supplies_the_pool_and_gets_all_back(source):
-    pool = MemPool.from_py_allocator(source.allocate, source.free)
+def test_a_custom_allocator_supplies_the_pool_and_gets_all_back():
+    source = Source()
+    pool = source.make_pool()
     with use_mem_pool(pool):
         tensors = [filled(size, 7) for size in (KIB, KIB, 3 * MIB, 30 * MIB)]
     assert all(source.gave(tensor) and holds(tensor, 7) for tensor in tensors)
@@ -171,7 +182,9 @@ def test_a_custom_allocator_supplies_the_pool_and_gets_all_back(source):
     assert source.sizes == {}
 
 
-def test_a_custom_allocator_that_has_nothing_means_out_of_memory(source):
-    pool = MemPool.from_py_allocator(lambda *_: None, source.free)
+def test_a_custom_allocator_that_has_nothing_means_out_of_memory():
+    source = Source()
+    source.allocate = lambda *_: None
+    pool = source.make_pool()
     with use_mem_pool(pool), pytest.raises(torch.OutOfMemoryError, match=r"^CUDA out of memory\."):
         empty(MIB)

@@ -52,8 +52,8 @@ def test_a_missing_record_stream_fails_the_process(run_script):
 def test_a_function_that_is_not_modelled_is_named(run_script):
     source = """
         import torch
-        matrix = torch.empty(8, 8, device="cuda")
-        matrix @ matrix
+        torch.fft.fft(torch.ones(8, device="cuda"))
     """
-    outcome = run_script(source, double="", status=-6)
-    assert "stand-in: cublasCreate_v2 is not modelled" in outcome.stderr
+    assert (
+        "the simulated GPU does not model cufft" in run_script(source, double="", status=1).stderr
+    )

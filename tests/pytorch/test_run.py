@@ -52,7 +52,9 @@ def test_budget_explanation_summary_and_trace(run, tmp_path, options, allocator,
     assert f"cuda:0, on {owner}: peak live 301.0 MiB" in outcome.stderr
     assert (gpu["budget_bytes"], gpu["allocations"], gpu["refusals"]) == (GIB, 4, 1)
     assert gpu["outside_pool_peak_bytes"] == 256 * MIB
-    assert gpu["process_peak_bytes"] == gpu["resident_peak_bytes"] + 256 * MIB
+    # PyTorch's expandable segments take pages until they are refused, and then give those back.
+    most = GIB if allocator == "expandable" else gpu["resident_peak_bytes"] + 256 * MIB
+    assert gpu["resident_peak_bytes"] + 256 * MIB <= gpu["process_peak_bytes"] <= most
 
     records = read_trace(tmp_path / "t")
     (device,) = (each for each in records if getattr(each, "name", "") == "cuda:0")

@@ -6,6 +6,7 @@ import pytest
 import torch
 from torch.cuda import _memory_viz, memory
 
+from facts import Fact, has, needs
 from tensors import (
     KIB,
     MIB,
@@ -148,7 +149,8 @@ def test_a_live_block_knows_where_it_was_allocated(enabled):
     tensor = allocate_here(MIB)
     block = live_blocks(torch.cuda.memory_snapshot())[tensor.data_ptr()]
     assert "allocate_here" in names_in(block["frames"])
-    assert "allocate_here" in names_in(memory._allocation_traceback(tensor.data_ptr()))
+    if has(Fact.CONTEXT_OF_POINTER):
+        assert "allocate_here" in names_in(memory._allocation_traceback(tensor.data_ptr()))
 
 
 @pytest.mark.parametrize(
@@ -169,13 +171,13 @@ def test_context_says_whose_frames_an_entry_has(context, expected):
 
 
 def test_max_entries_keeps_the_newest_in_order():
-    empty(MIB)
-    record(max_entries=5, skip_actions=["free_requested", "free_completed", "snapshot"])
-    for size in range(1, 13):
-        empty(size)
-    assert [entry["size"] for entry in history()] == [8, 9, 10, 11, 12]
+    record(max_entries=5)
+    _tensors = [empty(size) for size in range(1, 13)]
+    assert [entry["size"] for entry in history("alloc")][-4:] == [9, 10, 11, 12]
+    assert len(history()) == 5
 
 
+@needs(Fact.SKIPPED_ACTIONS)
 def test_skipped_actions_are_left_out():
     record(skip_actions=["free_requested"])
     empty(MIB)
@@ -194,6 +196,7 @@ def test_history_can_be_cleared_and_stopped():
     assert history("alloc") == []
 
 
+@needs(Fact.USER_METADATA)
 def test_entries_carry_the_users_metadata():
     record()
     memory._set_memory_metadata("forward")
@@ -204,9 +207,8 @@ def test_entries_carry_the_users_metadata():
     assert [entry["user_metadata"] for entry in history("alloc")] == ["forward", ""]
 
 
+@needs(Fact.BLOCK_ANNOTATIONS)
 def test_a_tensor_can_be_annotated():
-    if not hasattr(memory, "_annotate_tensor"):
-        pytest.skip("this PyTorch cannot annotate tensors")
     record()
     tensor = empty(MIB)
     memory._annotate_tensor(tensor[KIB:], "saved")

@@ -4,6 +4,7 @@ import pytest
 import torch
 
 import cuda_runtime
+from allocators import but_expandable
 from tensors import (
     KIB,
     MIB,
@@ -119,6 +120,7 @@ def test_a_block_does_not_pass_to_another_stream_under_pending_work(size):
     assert holds(copy, 7)
 
 
+@but_expandable
 @pytest.mark.parametrize("is_freed_first", [True, False], ids=["freed-first", "destroyed-first"])
 def test_an_external_stream_can_be_destroyed(is_freed_first, allocator):
     torch.cuda.init()

@@ -203,6 +203,15 @@ def test_a_model_can_span_two_devices(allocator):
     assert_close(run("cuda:0", "cuda:1"), run("cpu", "cpu"), **CLOSE)
 
 
+@pytest.mark.double("")
+def test_one_process_trains_on_two_devices(allocator):
+    model, reference = nn.DataParallel(linear("cuda")), linear("cpu")
+    results = fitted(model, torch.optim.SGD(model.parameters(), lr=0.1), "cuda")
+    expected = fitted(reference, torch.optim.SGD(reference.parameters(), lr=0.1), "cpu")
+    assert_close(results, expected, **CLOSE)
+    assert torch.cuda.max_memory_allocated(1) > 0
+
+
 def test_data_parallel_training_runs_on_one_rank(allocator):
     torch.distributed.init_process_group(
         "nccl", rank=0, world_size=1, store=torch.distributed.HashStore()

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Callable
 from typing import Any
 
@@ -15,9 +14,6 @@ from .signature import Arguments, Signature, tensors_in
 
 _HALF_PRECISION = (torch.float16, torch.bfloat16)
 
-# The random operators of a graph all see one offset in the generator, so each gets a number too.
-_captured_draws = itertools.count(1)
-
 
 class Computation:
     """It holds views of CUDA tensors and not the tensors, since a graph keeps it for replays."""
@@ -26,7 +22,7 @@ class Computation:
         self._signature = signature
         self.device = _device_of(arguments)
         is_captured = runtime.is_capturing(self.device)
-        self._draw = next(_captured_draws) if is_captured and signature.is_random else 0
+        self._draw = runtime.number_captured_draw() if is_captured and signature.is_random else 0
         self._arguments = {name: _describe(value, is_captured) for name, value in arguments.items()}
         self._results: list[Any] = []
         self._on_host: dict[DeviceView, torch.Tensor] = {}

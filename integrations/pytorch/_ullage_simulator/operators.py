@@ -14,7 +14,7 @@ from typing import Any
 
 import torch
 
-from . import dispatcher, runtime
+from . import collectives, dispatcher, runtime
 from .computation import Computation
 from .dispatcher import Kernel
 from .memory import DeviceView
@@ -71,7 +71,8 @@ _thread = _ThreadState()
 def install() -> None:
     """It does not start CUDA."""
     for name in filter(_needs_values, torch._C._dispatch_get_all_op_names()):
-        dispatcher.intercept(name, _copy if name == "aten::copy_" else _run)
+        dispatcher.intercept(name, _HANDLERS.get(name, _run))
+    collectives.install()
     runtime.start()
 
 
@@ -116,6 +117,14 @@ def _run_without_host_code(signature: Signature, arguments: Arguments) -> Any:
     return computation.finish_by_allocating(arguments)
 
 
+def _power_of_a_number(_signature: Signature, _host_code: Kernel, arguments: Arguments) -> Any:
+    """As its host code does, but with a plain tensor for the base, which Python can be given."""
+    base, exponent = arguments["self"], arguments["exponent"]
+    dtype = torch.result_type(base, exponent)
+    on_device = torch.scalar_tensor(base, dtype=dtype, device=exponent.device)
+    return torch.pow(on_device, exponent, out=arguments.get("out"))
+
+
 def _copy(signature: Signature, host_code: Kernel, arguments: Arguments) -> Any:
     """The runtime itself copies to and from the host, and between tensors of one layout."""
     if _needs_kernel(arguments["self"], arguments["src"]):
@@ -128,3 +137,10 @@ def _needs_kernel(target: torch.Tensor, source: torch.Tensor | complex) -> bool:
         return False
     first, second = (DeviceView.of(each)._replace(device=0, address=0) for each in (target, source))
     return first != second or not first.is_dense
+
+
+_HANDLERS: dict[str, dispatcher.Handler] = {
+    "aten::copy_": _copy,
+    "aten::pow.Scalar": _power_of_a_number,
+    "aten::pow.Scalar_out": _power_of_a_number,
+}

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import contextlib
 import ctypes
+import itertools
+import threading
 import traceback
 from collections.abc import Callable, Iterator
 from ctypes import c_bool, c_char_p, c_int, c_size_t, c_void_p
@@ -22,7 +24,7 @@ def _declare(name: str, result: Any, *parameters: Any) -> Any:
     return ctypes.CFUNCTYPE(result, *parameters)((name, _library))
 
 
-start = _declare("ullage_simulator_start", None)
+_start = _declare("ullage_simulator_start", None)
 _enter_operator = _declare("ullage_simulator_enter_operator", None)
 _leave_operator = _declare("ullage_simulator_leave_operator", None)
 _read = _declare("ullage_simulator_read", c_int, c_int, c_void_p, c_void_p, c_void_p, c_size_t)
@@ -33,8 +35,39 @@ _describe_error = _declare("cudaGetErrorString", c_char_p, c_int)
 
 _current_stream = torch._C._cuda_getCurrentRawStream
 
+_captured_draws = itertools.count(1)
+
 # The steps of every graph that has been captured, each with its device, by the step's id.
 _steps: dict[int, tuple[int, Callable[[], None]]] = {}
+
+
+class _Capture(threading.local):
+    has_drawn = False
+
+
+_this_capture = _Capture()
+
+
+def start() -> None:
+    graphs: Any = torch.cuda.CUDAGraph
+    end_capture = graphs.capture_end
+
+    def end_capture_and_settle(graph: torch.cuda.CUDAGraph) -> None:
+        end_capture(graph)
+        # PyTorch writes the generator's state before a capture, and again before a replay on
+        # another stream, with no order between them. That race is not the program's.
+        if _this_capture.has_drawn:
+            _this_capture.has_drawn = False
+            torch.cuda.current_stream().synchronize()
+
+    graphs.capture_end = end_capture_and_settle
+    _start()
+
+
+def number_captured_draw() -> int:
+    """The random operators of a graph all see one offset in the generator, so each needs this."""
+    _this_capture.has_drawn = True
+    return next(_captured_draws)
 
 
 @contextlib.contextmanager
