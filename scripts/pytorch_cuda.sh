@@ -23,16 +23,16 @@ is_for_cuda_12() {
   grep -q "^cuda.* = '12\." "$pytorch_releases/$pytorch/torch/version.py"
 }
 
-# install_pytorch FOLDER VERSION leaves out the dependencies, which are gigabytes of NVIDIA's.
+# install_pytorch FOLDER VERSION [PIP-OPTION...] leaves out the dependencies, which are gigabytes.
 install_pytorch() {
-  quietly "$tools/bin/python" -m pip --python "$torch_python" install --no-deps --no-compile \
-    --no-cache-dir --target "$1" "torch==$2"
+  quietly "$tools/bin/python" -m pip --python "$torch_python" install --no-deps --no-cache-dir \
+    --target "$1" "torch==$2" "${@:3}"
 }
 
 # install_pytorch_headers FOLDER VERSION keeps only what an allocator is built against.
 install_pytorch_headers() {
   local whole=$1/whole
-  install_pytorch "$whole" "$2"
+  install_pytorch "$whole" "$2" --no-compile
   mkdir -p "$1/torch/lib"
   mv "$whole"/torch/{include,version.py} "$1/torch"
   mv "$whole"/torch/lib/libc10*.so "$1/torch/lib"
@@ -58,9 +58,10 @@ need_pytorch_cuda() {
   need_tools
   need_torch
   need_cuda_12_headers
-  local folder=$pytorch_releases/$pytorch
+  local folder=$pytorch_releases/$pytorch recipe
   need_environment "$folder" "$torch_python" install_pytorch "$folder" "$pytorch"
-  need_environment "$1/null/$pytorch" "$(cat "$simulator"/{__main__.py,libraries.py,null/*} | sha256sum)" \
+  recipe=$(cat "$simulator"/{__main__.py,libraries.py,null/*} | sha256sum)
+  need_environment "$1/null/$pytorch" "$recipe" \
     quietly env PYTHONPATH="${simulator%/*}" \
     "$tools/bin/python" -m "${simulator##*/}" "$folder/torch" "$1/null/$pytorch"
   with_pytorch_cuda=(-DULLAGE_CUDA_12_INCLUDE_DIR="$cuda_12/include")

@@ -117,8 +117,8 @@ void GpuAccount::set_allocator(std::function<Reserved()> read_reserved) {
 }
 
 void GpuAccount::measure() {
-  // Only a budget has a use for the whole device's figure.
-  DeviceDriver* gpu = budget() ? driver() : nullptr;
+  // The whole device's figure serves a budget where NVML has none for the process.
+  DeviceDriver* gpu = budget() && outside_ == 0 ? driver() : nullptr;
   measure(gpu != nullptr ? gpu->held_by_all() : std::nullopt);
 }
 
@@ -139,6 +139,7 @@ void GpuAccount::measure(std::optional<Bytes> by_all) {
   }
   if (by_all) {
     others_ = excess_over(*by_all, held());
+    knows_others_ = true;
   }
   if (GpuReport* report = report_) {
     report->note_limits(budget(), outside_, process);
@@ -156,8 +157,9 @@ void GpuAccount::measure_if_near_budget(Bytes growth) {
   const std::optional<Bytes> by_all = gpu->held_by_all();
   const Bytes ours = held();
   const bool will_do =
-      by_all && ((outside_ != 0 && *by_all == ours + others_) ||
-                 growth <= excess_over(*most, std::max(ours, excess_over(*by_all, others_))));
+      by_all && knows_others_ &&
+      (*by_all == ours + others_ ||
+       growth <= excess_over(*most, std::max(ours, excess_over(*by_all, others_))));
   if (!will_do) {
     measure(by_all);
   }

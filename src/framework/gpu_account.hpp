@@ -90,6 +90,7 @@ class GpuAccount {
   std::atomic<Bytes> outside_ = 0;  ///< The context and libraries; 0 until they are measured.
   std::atomic<Bytes> asleep_ = 0;   ///< Reserved, but a `MemPool`'s owner has given its pages back.
   std::atomic<Bytes> others_ = 0;   ///< What other processes held, when that was last known.
+  std::atomic<bool> knows_others_ = false;
   std::atomic<GpuReport*> report_ = nullptr;
 };
 

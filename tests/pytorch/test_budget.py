@@ -48,6 +48,7 @@ def test_the_context_is_measured_in_a_container_too(mode, double):
 
 
 @pytest.mark.double("nvml_init_error=9")
+@pytest.mark.parametrize("mode", ["native", "ullage"])
 def test_with_no_way_to_measure_it_allows_for_a_usual_context(mode, double):
     install(mode, "1GiB")
     _tensors, message = fill_up()

@@ -107,7 +107,7 @@ def test_memory_that_is_asleep_does_not_count_until_it_wakes(mode, budget, kept)
     trainer = empty(budget - GIB)
     with pytest.raises(torch.OutOfMemoryError) as caught:
         empty(800 * MIB)
-    assert f"Live tensors take {budget // GIB - 1}.00 GiB of it" in str(caught.value), caught.value
+    assert f"Live tensors take {budget // GIB - 1}.00 GiB of it" in str(caught.value)
 
     del trainer
     torch.cuda.empty_cache()

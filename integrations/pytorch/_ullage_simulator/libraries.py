@@ -51,7 +51,7 @@ _BEHAVIOURS = {
     r"cudnn(Destroy|Set|BatchNormalization)\w+": _SUCCEEDS,
     r"cudnnBackend(DestroyDescriptor|Execute|Finalize|SetAttribute)": _SUCCEEDS,
     r"cupti\w+": _IS_NOT_INITIALISED,
-    r"nccl(Bcast|Comm(Abort|Destroy|Finalize)|Group(Start|End))": _SUCCEEDS,
+    r"nccl(Bcast|Comm(Abort|Deregister|Destroy|Finalize|Register)|Group(Start|End))": _SUCCEEDS,
     r"nvrtcCreateProgram": _CREATES,
     r"nvrtc(Compile|Destroy)Program": _SUCCEEDS,
 }
