@@ -4,6 +4,7 @@ import importlib.util
 from pathlib import Path
 
 import pytest
+import torch
 
 import ullage
 
@@ -17,3 +18,12 @@ Fact, has = releases.Fact, releases.has
 def needs(fact):
     """Marks a test that skips on earlier releases."""
     return pytest.mark.skipif(not has(fact), reason=f"from PyTorch {fact.since}: {fact.meaning}")
+
+
+in_both_modules = pytest.mark.parametrize(
+    "module",
+    [
+        pytest.param(torch.cuda, id="cuda"),
+        pytest.param(torch.accelerator, id="accelerator", marks=needs(Fact.DEVICE_ALLOCATOR)),
+    ],
+)

@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import torch
 
+from facts import in_both_modules
 from tensors import (
     KIB,
     MIB,
@@ -78,7 +79,7 @@ def test_freed_memory_is_used_again():
     assert torch.cuda.max_memory_reserved() == reserved >= 64 * MIB
 
 
-@pytest.mark.parametrize("module", [torch.cuda, torch.accelerator], ids=["cuda", "accelerator"])
+@in_both_modules
 def test_empty_cache_gives_back_only_what_is_free(module):
     kept = filled(3 * MIB, 7)
     empty(200 * MIB)

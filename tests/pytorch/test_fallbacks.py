@@ -8,7 +8,7 @@ import pytest
 import torch
 
 import ullage
-from facts import Fact, needs
+from facts import Fact, has, needs
 from tensors import GIB, MIB, empty, filled, holds
 
 SCRIPT = """
@@ -104,7 +104,8 @@ def test_a_back_end_that_is_switched_off_is_found_as_cuda_starts(built_shim, cap
     assert holds(filled(MIB, 7), 7)
     assert "going on with PyTorch's allocator" in capfd.readouterr().err
     assert ullage.install() == torch.cuda.get_allocator_backend() == "native"
-    assert torch.accelerator.max_memory_allocated() == MIB
+    module = torch.accelerator if has(Fact.DEVICE_ALLOCATOR) else torch.cuda
+    assert module.max_memory_allocated() == MIB
     with pytest.raises(torch.OutOfMemoryError):
         empty(2 * GIB)
 

@@ -26,6 +26,15 @@ from tensors import (
 )
 
 pytestmark = pytest.mark.usefixtures("allocator")
+with_own_allocator = pytest.mark.parametrize(
+    "allocator",
+    [
+        "pytorch",
+        "native",
+        pytest.param("expandable", marks=needs(Fact.EXPANDABLE_BESIDE_POOLS)),
+        "ullage",
+    ],
+)
 
 
 class Source:
@@ -94,6 +103,7 @@ def test_a_pools_reserved_memory_is_counted():
     assert figures[pool.id]["all"]["current"] == reserved >= 30 * MIB
 
 
+@needs(Fact.INNERMOST_POOL)
 def test_the_innermost_pool_serves():
     outer, inner = new_pool(), new_pool()
     with use_mem_pool(outer):
@@ -169,6 +179,7 @@ def test_a_graph_can_capture_into_a_pool():
     assert pool.use_count() == 1
 
 
+@with_own_allocator
 def test_a_custom_allocator_supplies_the_pool_and_gets_all_back():
     source = Source()
     pool = source.make_pool()
@@ -182,6 +193,7 @@ def test_a_custom_allocator_supplies_the_pool_and_gets_all_back():
     assert source.sizes == {}
 
 
+@with_own_allocator
 def test_a_custom_allocator_that_has_nothing_means_out_of_memory():
     source = Source()
     source.allocate = lambda *_: None

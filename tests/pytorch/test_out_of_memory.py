@@ -48,7 +48,7 @@ def test_the_allocator_works_afterwards():
 def test_failures_are_counted_until_the_totals_are_reset():
     run_out_of_memory()
     run_out_of_memory()
-    assert statistic("num_ooms") == torch.accelerator.memory_stats()["num_ooms"] == 2
+    assert statistic("num_ooms") == 2
     torch.cuda.reset_accumulated_memory_stats()
     assert statistic("num_ooms") == 0
 

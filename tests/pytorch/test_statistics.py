@@ -3,12 +3,10 @@
 import pytest
 import torch
 
+from facts import Fact, in_both_modules, needs
 from tensors import KIB, MIB, empty, release_everything, statistic
 
 pytestmark = pytest.mark.usefixtures("allocator")
-either_module = pytest.mark.parametrize(
-    "module", [torch.cuda, torch.accelerator], ids=["cuda", "accelerator"]
-)
 GROUPS = (
     "allocation",
     "allocated_bytes",
@@ -22,7 +20,7 @@ GROUPS = (
 )
 
 
-@either_module
+@in_both_modules
 def test_the_figures_follow_a_tensor(module):
     size = 3 * MIB + 1
     tensor = empty(size)
@@ -41,6 +39,7 @@ def test_the_figures_follow_a_tensor(module):
     assert figures["allocation.all.allocated"] == figures["allocation.all.freed"] == 1
 
 
+@needs(Fact.DEVICE_ALLOCATOR)
 def test_both_modules_give_the_same_figures():
     tensors = [empty(size) for size in (100, MIB, 30 * MIB)]
     del tensors[1]
@@ -75,7 +74,7 @@ def test_a_group_of_figures_adds_up(group):
     assert figures["all"]["current"] == parts
 
 
-@either_module
+@in_both_modules
 def test_resetting_the_peaks_brings_them_down_to_the_present(module):
     _kept = empty(2 * MIB)
     empty(200 * MIB)
@@ -89,7 +88,7 @@ def test_resetting_the_peaks_brings_them_down_to_the_present(module):
     assert statistic("allocation.all.allocated") == 2
 
 
-@either_module
+@in_both_modules
 def test_resetting_the_totals_leaves_the_present_and_the_peaks(module):
     _kept = empty(2 * MIB)
     empty(8 * MIB)

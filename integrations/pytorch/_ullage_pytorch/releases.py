@@ -15,8 +15,14 @@ NEWEST = (2, 16)
 class Fact(enum.Enum):
     """Something that is true of PyTorch from one release on."""
 
+    DEVICE_ALLOCATOR = "2.9", "`torch.accelerator` reaches the allocator of any kind of device."
     FRACTION_SETTING = "2.10", "The settings can hold `per_process_memory_fraction`."
     SEGMENT_SIZES = "2.10", "An allocator reports the sizes of its expandable segments."
+    INNERMOST_POOL = "2.10", "Of nested `MemPool`s the innermost serves, and not the outermost."
+    EXPANDABLE_BESIDE_POOLS = (
+        "2.10",
+        "A pool may have its own allocator beside expandable segments.",
+    )
     NO_SPLIT = "2.10", "A pool can be told never to split a segment."
     USER_METADATA = "2.10", "An entry of the history carries text that the script has set."
     OPTIONAL_TRACES = "2.11", "A snapshot can leave out the history."

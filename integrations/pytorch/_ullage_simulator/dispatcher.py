@@ -47,10 +47,14 @@ def _precede_every_kernel(name: str, handler: Handler) -> None:
     """PyTorch 2.8 cannot call a kernel that was replaced. This way slows the CPU's operators."""
 
     def call(signature: Signature, keys: DispatchKeySet, arguments: Arguments) -> Any:
-        key = keys.remove(DispatchKey.BackendSelect).highestPriorityTypeId()
+        keys = keys.remove(DispatchKey.BackendSelect)
+        key = keys.highestPriorityTypeId()
 
         def run_kernel(given: Arguments) -> Any:
-            return signature.operator._op_dk(key, **signature.as_python_takes(given))
+            # Only the first way takes a number for a tensor, and only the second finds a composite.
+            if torch._C._dispatch_has_kernel_for_dispatch_key(name, key):
+                return signature.operator._op_dk(key, **signature.as_python_takes(given))
+            return signature.operator.redispatch(keys, **signature.wrap_numbers(given))
 
         if key == DispatchKey.CUDA:
             return handler(signature, run_kernel, arguments)
