@@ -30,16 +30,14 @@ function(ullage_test_program name libraries)
   add_dependencies(test_programs ${name})
 endfunction()
 
-set(properties "RC_PARAMS=seed=20261225")
 if(ULLAGE_SANITIZE)
   # Such a build is not optimised, and the tests pass megabytes of logs through this layer.
   target_compile_options(ullage_advise PRIVATE -O1)
-  string(APPEND properties " max_success=25")
 endif()
 
 function(ullage_tests name libraries)
   ullage_test_program(${name} "${libraries}" ${ARGN})
-  ullage_discover(${name} "" "${properties}")
+  ullage_discover(${name} "" "RC_PARAMS=seed=20261225")
 endfunction()
 
 ullage_tests(layer_tests ullage_runtime

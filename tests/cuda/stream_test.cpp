@@ -180,7 +180,7 @@ TEST_P(TortureOnCuda, AMillionOperationsWithFailuresBreakNoRuleAndLeakNothing) {
                                "cuMemAlloc", "cuEventCreate", "cuEventRecord"}) {
     cuda_double::fail_randomly(function, CUDA_ERROR_OUT_OF_MEMORY, 0.02);
   }
-  const std::uint64_t operations = kIsSanitized ? 10'000 : 1'000'000;
+  const std::uint64_t operations = kIsSanitized ? 30'000 : 1'000'000;
   const StreamTorture::Counts counts = torture.run(operations);
 
   EXPECT_GT(counts.verified, operations / 3);
