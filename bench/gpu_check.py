@@ -90,8 +90,8 @@ class Check:
         for test in tests:
             if test["outcome"] == "failed":
                 self.say(f"  failed: {test['test']}")
-            elif test["figures"]:
-                self.say(f"  {test['test'].partition('::')[2]}: {_as_text(test['figures'])}")
+            elif figures := _as_text(test["figures"]):
+                self.say(f"  {test['test'].partition('::')[2]}: {figures}")
         return has_passed
 
     def _run_pytest(self, name: str, part: Part, seconds: float) -> int | None:

@@ -35,7 +35,8 @@ class Block(nn.Module):
         self.v = torch.cat([self.v, v], dim=2)
         mixed = F.scaled_dot_product_attention(q, self.k, self.v)
         x = x + self.out(mixed.transpose(1, 2).reshape(BATCH, 1, WIDTH))
-        return x + self.mlp(x)
+        output: Tensor = x + self.mlp(x)
+        return output
 
 
 def build(scale: float) -> Callable[[int], float]:

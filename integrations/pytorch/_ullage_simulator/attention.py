@@ -65,7 +65,7 @@ class _Attention:
         )
 
     def _sum_groups(self, gradient: Tensor) -> Tensor:
-        return gradient.unflatten(1, (-1, self._groups)).sum(2)
+        return torch.unflatten(gradient, 1, (-1, self._groups)).sum(2)
 
 
 def _dropout_factors(shape: torch.Size, chance: float, seed: int) -> Tensor | float:

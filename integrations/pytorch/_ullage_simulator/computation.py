@@ -111,7 +111,7 @@ def _device_of(arguments: Arguments) -> int:
     for tensor in tensors_in(arguments.values()):
         if tensor.is_cuda:
             return tensor.get_device()
-    return torch.cuda._get_device_index(arguments.get("device"), optional=True)
+    return torch.cuda._utils._get_device_index(arguments.get("device"), optional=True)
 
 
 def _map(function: Callable[[Any], Any], value: Any) -> Any:

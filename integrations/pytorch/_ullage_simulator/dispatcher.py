@@ -17,7 +17,7 @@ Kernel = Callable[[Arguments], Any]
 Handler = Callable[[Signature, Kernel, Arguments], Any]
 
 # The registrations last as long as this does.
-_library = torch._C._dispatch_library("IMPL", "aten", "")
+_library: Any = torch._C._dispatch_library("IMPL", "aten", "")
 
 # A program uses few of the operators, so each is looked into on first use.
 _signature_of = functools.cache(Signature)

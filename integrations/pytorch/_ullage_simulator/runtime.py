@@ -101,8 +101,7 @@ def run_or_capture(device: int, step: Callable[[], None]) -> None:
         step()
 
 
-@_Replay
-def _replay(key: int, stream: int | None) -> bool:
+def _replay_step(key: int, stream: int | None) -> bool:
     device, step = _steps[key]
     try:
         if (stream or 0) != _current_stream(device):
@@ -113,6 +112,9 @@ def _replay(key: int, stream: int | None) -> bool:
         traceback.print_exc()
         return False
     return True
+
+
+_replay = _Replay(_replay_step)
 
 
 def _check(error: int) -> None:

@@ -83,7 +83,9 @@ def _parameter_returned(result: Any, parameters: list[Any]) -> str | None:
     if not _is_written(result):
         return None
     alias = result.alias_info.before_set
-    return next(p.name for p in parameters if _is_written(p) and p.alias_info.before_set == alias)
+    return next(
+        str(p.name) for p in parameters if _is_written(p) and p.alias_info.before_set == alias
+    )
 
 
 def _wrap(number: complex, other: torch.Tensor) -> torch.Tensor:
