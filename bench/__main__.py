@@ -87,7 +87,7 @@ def main() -> None:
     options = parser.parse_args()
     if options.rounds < 1:
         parser.error("--rounds must be at least 1")
-    scripts = sorted(options.workloads.glob("*.py"))
+    scripts = sorted(options.workloads.glob("[!_]*.py"))
     if not scripts:
         parser.error(f"{options.workloads} holds no scripts")
     parts = list_parts(options, scripts)

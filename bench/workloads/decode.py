@@ -1,16 +1,10 @@
 """Decode one token a step with a KV cache that grows by torch.cat: every block is a new size."""
 
-import argparse
-import hashlib
-import json
-import resource
-import statistics
-import sys
-import time
 from collections.abc import Callable
 
 import torch
 import torch.nn.functional as F
+from _runner import main
 from torch import Tensor, nn
 
 VOCAB, WIDTH, HEADS, LAYERS, BATCH, PREFIX = 8192, 512, 8, 12, 8, 1024
@@ -56,36 +50,5 @@ def build(scale: float) -> Callable[[int], float]:
     return step
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--steps", type=int, default=12)
-    parser.add_argument(
-        "--scale", type=float, default=1.0, help="multiplies the starting cache length"
-    )
-    args = parser.parse_args()
-    if args.steps < 1 or args.scale <= 0:
-        parser.error("--steps and --scale must be positive")
-
-    torch.manual_seed(0)
-    step = build(args.scale)
-    losses: list[float] = []
-    seconds: list[float] = []
-    for index in range(args.steps):
-        start = time.perf_counter()
-        losses.append(step(index))
-        seconds.append(time.perf_counter() - start)
-
-    rss_unit = 1 if sys.platform == "darwin" else 1024
-    peak_rss = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * rss_unit
-    result = {
-        "workload": "decode",
-        "loss": losses[-1],
-        "loss_checksum": hashlib.sha256(repr(losses).encode()).hexdigest()[:16],
-        "median_step_s": round(statistics.median(seconds[1:] or seconds), 4),
-        "peak_rss_mib": round(peak_rss / 2**20),
-    }
-    print(json.dumps(result))
-
-
 if __name__ == "__main__":
-    main()
+    main(build, steps=12, scales="the starting cache length")

@@ -89,9 +89,9 @@ class Counted {
   std::map<std::uint64_t, std::pair<NativeGpu*, Bytes>> entries_;
 };
 
-Counted& segments = *new Counted;
-Counted& pool_segments = *new Counted;
-Counted& pages = *new Counted;
+Counted& counted_segments = *new Counted;
+Counted& counted_pool_segments = *new Counted;
+Counted& counted_pages = *new Counted;
 
 int current_device() {
   int device = -1;
@@ -101,7 +101,7 @@ int current_device() {
 
 Code allocate_segment(void** segment, std::size_t size) {
   Code code = kOutOfMemory;
-  segments.take(current_device(), size, [&] {
+  counted_segments.take(current_device(), size, [&] {
     code = behind.allocate(segment, size);
     return code == kSuccess ? std::optional(address_of(*segment)) : std::nullopt;
   });
@@ -109,14 +109,14 @@ Code allocate_segment(void** segment, std::size_t size) {
 }
 
 Code free_segment(void* segment) {
-  return segments.give_back(address_of(segment), [&] { return behind.free(segment); });
+  return counted_segments.give_back(address_of(segment), [&] { return behind.free(segment); });
 }
 
 Code create_page(Handle* handle, std::size_t size,
                  const cuda_like::AllocationProperties* properties, cuda_like::Flags flags) {
   const bool is_on_device = properties->location.type == cuda_like::kLocationDevice;
   Code code = kOutOfMemory;
-  pages.take(is_on_device ? properties->location.id : -1, size, [&] {
+  counted_pages.take(is_on_device ? properties->location.id : -1, size, [&] {
     code = behind.create(handle, size, properties, flags);
     return code == kSuccess ? std::optional<std::uint64_t>(*handle) : std::nullopt;
   });
@@ -124,7 +124,7 @@ Code create_page(Handle* handle, std::size_t size,
 }
 
 Code release_page(Handle handle) {
-  return pages.give_back(handle, [&] { return behind.release(handle); });
+  return counted_pages.give_back(handle, [&] { return behind.release(handle); });
 }
 
 /// With `backend:cudaMallocAsync` the driver's pool is the cache, so only its growth is counted.
@@ -158,7 +158,7 @@ constinit std::array<PoolFunctions, kMostPoolFunctions> scripts_functions{};
 template <std::size_t Place>
 void* allocate_for_pool(std::size_t size, int device, void* stream) {
   void* segment = nullptr;
-  pool_segments.take(device, size, [&] {
+  counted_pool_segments.take(device, size, [&] {
     segment = scripts_functions[Place].allocate(size, device, stream);
     return segment != nullptr ? std::optional(address_of(segment)) : std::nullopt;
   });
@@ -167,8 +167,8 @@ void* allocate_for_pool(std::size_t size, int device, void* stream) {
 
 template <std::size_t Place>
 void free_for_pool(void* segment, std::size_t size, int device, void* stream) {
-  pool_segments.give_back(address_of(segment),
-                          [&] { scripts_functions[Place].free(segment, size, device, stream); });
+  counted_pool_segments.give_back(
+      address_of(segment), [&] { scripts_functions[Place].free(segment, size, device, stream); });
 }
 
 constexpr auto kGatedFunctions = []<std::size_t... Places>(std::index_sequence<Places...>) {
@@ -202,7 +202,7 @@ bool open_cuda_gate() {
 void count_earlier_segment(int device, Range segment) {
   NativeGpu& gpu = *NativeGpu::find(device);
   gpu.add_reserved(segment.size());
-  segments.add(segment.begin, gpu, segment.size());
+  counted_segments.add(segment.begin, gpu, segment.size());
 }
 
 PoolFunctions behind_cuda_gate(PoolFunctions functions) {

@@ -5,7 +5,6 @@
 #include <fmt/format.h>
 
 #include "core/errors.hpp"
-#include "framework/plain_segments.hpp"
 #include "runtime/devices.hpp"
 
 namespace ullage::detail {
@@ -143,6 +142,9 @@ std::string Heap::allow_access_from(int device) noexcept {
   Status status = peer ? open() : peer.error();
   if (status) {
     status = pool_->allow_access_from(**peer);
+  }
+  if (status && *peer != &device_) {
+    status = plain_segments_->allow_access_from(*(*(*peer)->open())->context);
   }
   return status ? "" : status.error().what();
 }

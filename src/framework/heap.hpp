@@ -10,6 +10,7 @@
 #include "core/spin_lock.hpp"
 #include "framework/block_table.hpp"
 #include "framework/gpu_account.hpp"
+#include "framework/plain_segments.hpp"
 #include "framework/private_pool.hpp"
 #include "framework/tallies.hpp"
 #include "framework/tensor_heap.hpp"
@@ -194,7 +195,7 @@ class Heap final : public framework::TensorHeap {
   std::mutex slow_mutex_;
   std::atomic<bool> is_open_ = false;
   std::shared_ptr<DevicePool> pool_;
-  std::shared_ptr<framework::SegmentSource> plain_segments_;
+  std::shared_ptr<PlainSegments> plain_segments_;
   DeviceStreams* streams_ = nullptr;
   std::map<void*, std::unique_ptr<StreamHold>> holds_;
 

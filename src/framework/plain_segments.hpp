@@ -24,6 +24,8 @@ class PlainSegments final : public framework::SegmentSource {
     static_cast<void>(slabs_->free(Range::sized(address_of(segment), size)));
   }
 
+  Status allow_access_from(DeviceContext& peer) { return slabs_->allow_access_from(peer); }
+
  private:
   std::unique_ptr<SlabBackend> slabs_;
 };

@@ -10,7 +10,7 @@ pytestmark = needs_linux("a managed `ullage run`")
 
 WORKLOADS = ROOT / "bench" / "workloads"
 EXAMPLE = ROOT / "examples" / "train.py"
-SCRIPTS = [EXAMPLE, *sorted(WORKLOADS.glob("*.py"))]
+SCRIPTS = [EXAMPLE, *sorted(WORKLOADS.glob("[!_]*.py"))]
 
 
 @pytest.mark.parametrize("script", SCRIPTS, ids=lambda path: path.stem)
