@@ -1,7 +1,7 @@
 #include "framework/cuda_gate.hpp"
 
-#include <array>
 #include <map>
+#include <string>
 #include <utility>
 
 #include "backend/cuda_like/api.hpp"
@@ -29,9 +29,10 @@ constinit struct {
   Code (*get_pool_attribute)(void* pool, int attribute, void* value);
   Code (*create)(Handle*, std::size_t, const cuda_like::AllocationProperties*, cuda_like::Flags);
   Code (*release)(Handle);
+  Code (*unmap)(cuda_like::Pointer, std::size_t);
+  void* (*allocate_for_pool)(void* allocator, std::size_t size);
+  void (*free_for_pool)(void* allocator, void* segment);
 } behind{};
-
-constinit std::atomic<bool> is_gate_open = false;
 
 /// What has been counted, by its address or its handle.
 class Counted {
@@ -45,7 +46,7 @@ class Counted {
   /// is counted meanwhile, so that a measure in between never mistakes it for a library's.
   template <typename Take>
   void take(int device, Bytes size, Take take) {
-    NativeGpu* gpu = is_gate_open ? NativeGpu::find(device) : nullptr;
+    NativeGpu* gpu = NativeGpu::find(device);
     if (gpu == nullptr) {
       take();
       return;
@@ -90,8 +91,11 @@ class Counted {
 };
 
 Counted& counted_segments = *new Counted;
-Counted& counted_pool_segments = *new Counted;
 Counted& counted_pages = *new Counted;
+
+/// The handles of pages from before the gate opened are unknown, so those go by their addresses.
+Counted& counted_earlier_pages = *new Counted;
+constexpr Bytes kSmallestPage = 2 * kMiB;
 
 int current_device() {
   int device = -1;
@@ -127,6 +131,14 @@ Code release_page(Handle handle) {
   return counted_pages.give_back(handle, [&] { return behind.release(handle); });
 }
 
+Code unmap_pages(cuda_like::Pointer begin, std::size_t size) {
+  const Code code = behind.unmap(begin, size);
+  for (Address page = begin; page < begin + size; page += kSmallestPage) {
+    counted_earlier_pages.give_back(page, [] {});
+  }
+  return code;
+}
+
 /// With `backend:cudaMallocAsync` the driver's pool is the cache, so only its growth is counted.
 Code allocate_async(void** block, std::size_t size, void* stream) {
   constexpr int kReservedNow = 5;
@@ -151,30 +163,31 @@ Code allocate_async(void** block, std::size_t size, void* stream) {
   return behind.allocate_async(block, size, stream);
 }
 
-// A `MemPool` calls bare function pointers, so each pair that a script gives needs its own pair.
-constexpr std::size_t kMostPoolFunctions = 32;
-constinit std::array<PoolFunctions, kMostPoolFunctions> scripts_functions{};
-
-template <std::size_t Place>
-void* allocate_for_pool(std::size_t size, int device, void* stream) {
+void* allocate_for_pool(void* allocator, std::size_t size) {
   void* segment = nullptr;
-  counted_pool_segments.take(device, size, [&] {
-    segment = scripts_functions[Place].allocate(size, device, stream);
+  counted_segments.take(current_device(), size, [&] {
+    segment = behind.allocate_for_pool(allocator, size);
     return segment != nullptr ? std::optional(address_of(segment)) : std::nullopt;
   });
   return segment;
 }
 
-template <std::size_t Place>
-void free_for_pool(void* segment, std::size_t size, int device, void* stream) {
-  counted_pool_segments.give_back(
-      address_of(segment), [&] { scripts_functions[Place].free(segment, size, device, stream); });
+void free_for_pool(void* allocator, void* segment) {
+  counted_segments.give_back(address_of(segment),
+                             [&] { behind.free_for_pool(allocator, segment); });
 }
 
-constexpr auto kGatedFunctions = []<std::size_t... Places>(std::index_sequence<Places...>) {
-  return std::array{PoolFunctions{allocate_for_pool<Places>, free_for_pool<Places>}...};
+/// A `MemPool`'s own allocator is a `CUDAPluggableAllocator`, whether Python or C++ made it.
+void redirect_pool_allocators() {
+  const std::string type = "N5torch4cuda22CUDAPluggableAllocator22CUDAPluggableAllocator";
+  const std::string table = "_ZTV" + type + "E";
+  const std::optional<Imports> pytorch = Imports::of("libtorch_cuda.so");
+  if (pytorch && pytorch->redirect_virtual(table.c_str(), ("_Z" + type + "10raw_deleteEPv").c_str(),
+                                           free_for_pool, behind.free_for_pool)) {
+    pytorch->redirect_virtual(table.c_str(), ("_Z" + type + "9raw_allocEm").c_str(),
+                              allocate_for_pool, behind.allocate_for_pool);
+  }
 }
-(std::make_index_sequence<kMostPoolFunctions>());
 
 }  // namespace
 
@@ -193,28 +206,23 @@ bool open_cuda_gate() {
     if (table.redirect("cuMemRelease", release_page, behind.release)) {
       table.redirect("cuMemCreate", create_page, behind.create);
     }
+    table.redirect("cuMemUnmap", unmap_pages, behind.unmap);
     redirect_nvml(table);
   });
-  is_gate_open = true;
+  redirect_pool_allocators();
   return true;
 }
 
-void count_earlier_segment(int device, Range segment) {
+void count_earlier_segment(int device, Range segment, bool is_expandable) {
   NativeGpu& gpu = *NativeGpu::find(device);
   gpu.add_reserved(segment.size());
-  counted_segments.add(segment.begin, gpu, segment.size());
-}
-
-PoolFunctions behind_cuda_gate(PoolFunctions functions) {
-  const RecordsLock lock;
-  for (std::size_t place = 0; place < kMostPoolFunctions; ++place) {
-    if (scripts_functions[place] == PoolFunctions{} || scripts_functions[place] == functions) {
-      scripts_functions[place] = functions;
-      return kGatedFunctions[place];
-    }
+  if (!is_expandable) {
+    counted_segments.add(segment.begin, gpu, segment.size());
+    return;
   }
-  // Their memory still counts, as a library's does.
-  return functions;
+  for (Address page = segment.begin; page < segment.end; page += kSmallestPage) {
+    counted_earlier_pages.add(page, gpu, kSmallestPage);
+  }
 }
 
 }  // namespace ullage::detail

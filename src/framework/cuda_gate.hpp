@@ -1,7 +1,5 @@
 #pragma once
 
-#include <cstddef>
-
 #include "core/range.hpp"
 
 // Stands between PyTorch's own CUDA allocator and the driver. It counts what the allocator takes,
@@ -15,17 +13,6 @@ namespace ullage::detail {
 bool open_cuda_gate();
 
 /// Counts a segment that the allocator took before the gate was opened.
-void count_earlier_segment(int device, Range segment);
-
-/// The functions that a script gives to a `MemPool`.
-struct PoolFunctions {
-  void* (*allocate)(std::size_t size, int device, void* stream) = nullptr;
-  void (*free)(void* segment, std::size_t size, int device, void* stream) = nullptr;
-
-  friend bool operator==(const PoolFunctions&, const PoolFunctions&) = default;
-};
-
-/// Functions that do the same, and pass through the gate once it is open.
-PoolFunctions behind_cuda_gate(PoolFunctions functions);
+void count_earlier_segment(int device, Range segment, bool is_expandable);
 
 }  // namespace ullage::detail

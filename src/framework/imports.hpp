@@ -24,6 +24,18 @@ class Imports {
     return slot != nullptr;
   }
 
+  /// The same for a virtual function, in one class's table. Both names are mangled.
+  template <typename Function>
+  bool redirect_virtual(const char* table, const char* name, Function* replacement,
+                        Function*& original) const {
+    void** slot = find_virtual_slot(table, name);
+    if (slot != nullptr) {
+      original = reinterpret_cast<Function*>(*slot);
+      *slot = reinterpret_cast<void*>(replacement);
+    }
+    return slot != nullptr;
+  }
+
   /// Returns whether the library, or one that it needs, has that function.
   template <typename Function>
   bool find(const char* name, Function*& function) const {
@@ -39,6 +51,7 @@ class Imports {
 
   /// Where the loader keeps the function's address, made writable. Null if there is no such place.
   [[nodiscard]] void** find_slot(const char* name) const;
+  [[nodiscard]] void** find_virtual_slot(const char* table, const char* name) const;
   [[nodiscard]] void* find_symbol(const char* name) const;
 
   void* handle_;

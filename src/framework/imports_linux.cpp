@@ -71,6 +71,24 @@ void** Imports::find_slot(const char* name) const {
   return nullptr;
 }
 
+void** Imports::find_virtual_slot(const char* table, const char* name) const {
+  void* first = find_symbol(table);
+  void* function = find_symbol(name);
+  Dl_info info{};
+  void* symbol = nullptr;
+  if (first == nullptr || function == nullptr ||
+      ::dladdr1(first, &info, &symbol, RTLD_DL_SYMENT) == 0 || symbol == nullptr) {
+    return nullptr;
+  }
+  const Bytes size = static_cast<const Elf64_Sym*>(symbol)->st_size;
+  for (void*& slot : std::span(static_cast<void**>(first), size / sizeof(void*))) {
+    if (slot == function) {
+      return make_writable(address_of(static_cast<void*>(&slot))) ? &slot : nullptr;
+    }
+  }
+  return nullptr;
+}
+
 void* Imports::find_symbol(const char* name) const {
   return ::dlsym(handle_, name);
 }

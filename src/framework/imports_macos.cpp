@@ -16,6 +16,10 @@ void** Imports::find_slot(const char* /*name*/) const {
   return nullptr;
 }
 
+void** Imports::find_virtual_slot(const char* /*table*/, const char* /*name*/) const {
+  return nullptr;
+}
+
 void* Imports::find_symbol(const char* /*name*/) const {
   return nullptr;
 }

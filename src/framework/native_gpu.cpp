@@ -31,6 +31,7 @@ NativeGpu::NativeGpu(GpuAccount& account, GpuAllocator allocator)
 
 void NativeGpu::add_reserved(Bytes size) noexcept {
   reserved_ += size;
+  is_followed_ = true;
   ++changes_;
 }
 

@@ -23,7 +23,9 @@ class NativeGpu {
   void add_reserved(Bytes size) noexcept;
   void remove_reserved(Bytes size) noexcept;
   void set_reserved(Bytes size) noexcept;
-  [[nodiscard]] bool has_been_used() const noexcept { return changes_ > 0; }
+
+  /// Whether a gate has seen it take memory, and so keeps that figure true between measures.
+  [[nodiscard]] bool is_followed() const noexcept { return is_followed_; }
 
   // What the allocator hands out. The caller makes one call at a time.
 
@@ -42,6 +44,7 @@ class NativeGpu {
   const GpuAllocator allocator_;
   std::atomic<Bytes> reserved_ = 0;
   std::atomic<std::uint64_t> changes_ = 0;
+  std::atomic<bool> is_followed_ = false;
   std::optional<GpuReport*> report_;
 
   /// While tracing: a free does not say which stream its block was on.

@@ -90,7 +90,7 @@ int ullage_private_is_spilled(ullage_pool* pool, const ullage_block* block) {
 
 void ullage_private_follow_budgets() {
   for (int index = 0; const NativeGpu* gpu = NativeGpu::find(index); ++index) {
-    if (gpu->has_been_used() && gpu->account().is_watched()) {
+    if (gpu->is_followed() && gpu->account().is_watched()) {
       gpu->account().measure();
     }
   }
@@ -144,16 +144,13 @@ int ullage_private_open_gate() {
   return open_cuda_gate() ? 1 : 0;
 }
 
-void ullage_private_count_segment(int index, std::uint64_t address, std::uint64_t size) {
-  count_earlier_segment(index, Range::sized(address, size));
+void ullage_private_count_segment(int index, std::uint64_t address, std::uint64_t size,
+                                  int is_expandable) {
+  count_earlier_segment(index, Range::sized(address, size), is_expandable != 0);
 }
 
-void ullage_private_gate_pool(void** allocate, void** free) {
-  const PoolFunctions gated =
-      behind_cuda_gate({reinterpret_cast<decltype(PoolFunctions::allocate)>(*allocate),
-                        reinterpret_cast<decltype(PoolFunctions::free)>(*free)});
-  *allocate = reinterpret_cast<void*>(gated.allocate);
-  *free = reinterpret_cast<void*>(gated.free);
+void ullage_private_set_reserved(int index, std::uint64_t size) {
+  NativeGpu::find(index)->set_reserved(size);
 }
 
 const char* ullage_private_explain(const char* device, const char* message,

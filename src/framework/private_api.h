@@ -50,10 +50,13 @@ ULLAGE_API const char* ullage_private_expandable_settings(void);
 ULLAGE_API void ullage_private_add_native_gpu(const char* device, uint64_t total,
                                               int is_expandable);
 
-/* See cuda_gate.hpp. The last replaces both functions. */
+/* See cuda_gate.hpp. */
 ULLAGE_API int ullage_private_open_gate(void);
-ULLAGE_API void ullage_private_count_segment(int index, uint64_t address, uint64_t size);
-ULLAGE_API void ullage_private_gate_pool(void** allocate, void** free);
+ULLAGE_API void ullage_private_count_segment(int index, uint64_t address, uint64_t size,
+                                             int is_expandable);
+
+/* With no gate, call it before each measure, with what the allocator has taken. */
+ULLAGE_API void ullage_private_set_reserved(int index, uint64_t size);
 
 /* Returns the framework's message for an OOM with the cause added, or NULL. */
 ULLAGE_API const char* ullage_private_explain(const char* device, const char* message,

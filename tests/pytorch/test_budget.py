@@ -177,6 +177,22 @@ def test_mem_get_info_reports_it_and_that_much_can_be_had(mode):
         empty(60 * MIB)
 
 
+def test_transformers_places_a_model_within_a_small_one(run_script):
+    source = """
+        import torch, ullage
+        from transformers import GPT2Config, GPT2Model
+        ullage.install("512MiB")
+        config = GPT2Config(n_layer=1, n_embd=32, n_head=1)
+        GPT2Model(config).save_pretrained("model")
+        model = GPT2Model.from_pretrained("model", device_map="cuda", use_kernels=False)
+        print(model.device)
+        print(torch.cuda.mem_get_info()[1] >> 20)
+    """
+    assert (
+        run_script(source, double="", environment={"HF_HUB_OFFLINE": "1"}).stdout == "cuda:0\n512\n"
+    )
+
+
 @pytest.mark.double("other_process_bytes=7GiB")
 def test_mem_get_info_promises_no_more_than_the_device_has(mode):
     install(mode, "16GiB")
@@ -238,7 +254,10 @@ def test_it_counts_what_was_reserved_before_it_was_set(run_script, settings):
         with pytest.raises(torch.OutOfMemoryError, match="Live tensors take 1.00 GiB"):
             empty(GIB)
         del early
-        empty(1700 * MIB)
+        torch.cuda.empty_cache()
+        later = empty(1700 * MIB)
+        with pytest.raises(torch.OutOfMemoryError, match=r"take 1.66 GiB of it, [^;]*256.0 MiB\\."):
+            empty(GIB)
     """
     run_script(source, double="", environment={"PYTORCH_CUDA_ALLOC_CONF": settings})
 

@@ -97,6 +97,14 @@ def test_the_budget_binds_a_pools_own_allocator(mode, kept):
     assert sum(engine.sizes.values()) == GIB
 
 
+def test_the_budget_binds_an_allocator_that_is_older_than_it(kept):
+    engine = SleepingPool()
+    kept += [engine, engine.empty(GIB)]
+    ullage.install("2GiB")
+    with pytest.raises(torch.OutOfMemoryError, match=r"2\.00 GiB ran out.*tensors take 1\.00 GiB"):
+        engine.empty(GIB)
+
+
 @pytest.mark.parametrize("budget", [4 * GIB, 7 * GIB])
 def test_memory_that_is_asleep_does_not_count_until_it_wakes(mode, budget, kept):
     ullage.install(budget, allocator=mode)

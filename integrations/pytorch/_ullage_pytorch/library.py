@@ -6,7 +6,7 @@ import ctypes
 import functools
 import os
 from collections.abc import Mapping
-from ctypes import c_char_p, c_int, c_uint64, c_void_p
+from ctypes import c_char_p, c_int, c_uint64
 from pathlib import Path
 
 FOLDER = Path(__file__).parent.parent
@@ -27,8 +27,8 @@ _SIGNATURES = {
     "expandable_settings": (c_char_p, []),
     "add_native_gpu": (None, [c_char_p, c_uint64, c_int]),
     "open_gate": (c_int, []),
-    "count_segment": (None, [c_int, c_uint64, c_uint64]),
-    "gate_pool": (None, [c_void_p, c_void_p]),
+    "count_segment": (None, [c_int, c_uint64, c_uint64, c_int]),
+    "set_reserved": (None, [c_int, c_uint64]),
     "explain": (c_char_p, [c_char_p, c_char_p, c_uint64]),
 }
 
@@ -114,14 +114,12 @@ def open_gate() -> bool:
     return bool(_library().ullage_private_open_gate())
 
 
-def count_segment(index: int, address: int, size: int) -> None:
-    _library().ullage_private_count_segment(index, address, size)
+def count_segment(index: int, address: int, size: int, *, is_expandable: bool) -> None:
+    _library().ullage_private_count_segment(index, address, size, is_expandable)
 
 
-def gate_pool(allocate: int, free: int) -> list[int | None]:
-    functions = c_void_p(allocate), c_void_p(free)
-    _library().ullage_private_gate_pool(*map(ctypes.byref, functions))
-    return [function.value for function in functions]
+def set_reserved(index: int, size: int) -> None:
+    _library().ullage_private_set_reserved(index, size)
 
 
 def explain(device: str, message: str, fraction_limit: int) -> str | None:

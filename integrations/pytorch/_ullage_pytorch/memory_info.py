@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import functools
+import inspect
+import traceback
 from collections.abc import Callable
 
 import torch
@@ -11,6 +13,20 @@ from . import library
 from .gpus import Gpus
 
 _AskDriver = Callable[[int], tuple[int, int]]
+
+# As it loads a model, Transformers allocates the device's total less 1.2 GiB at most, and fails if
+# that is negative.
+_LEAST_TOTAL_FOR_WARM_UP = 1280 * 2**20
+
+
+def _as_total(budget: int) -> int:
+    if budget < _LEAST_TOTAL_FOR_WARM_UP:
+        callers = (
+            frame.f_code.co_name for frame, _ in traceback.walk_stack(inspect.currentframe())
+        )
+        if "caching_allocator_warmup" in callers:
+            return _LEAST_TOTAL_FOR_WARM_UP
+    return budget
 
 
 def report_budgets(gpus: Gpus, held: Callable[[int], int | None]) -> None:
@@ -26,7 +42,7 @@ def report_budgets(gpus: Gpus, held: Callable[[int], int | None]) -> None:
             budget = library.budget(gpus.name(index), total)
             if budget is None or (ours := held(index)) is None:
                 return free, total
-            return min(free, max(budget - ours, 0)), min(total, budget)
+            return min(free, max(budget - ours, 0)), min(total, _as_total(budget))
 
         return memory_info
 

@@ -15,15 +15,6 @@ from .gpus import Gpus
 _OUT_OF_MEMORY = re.compile(r"(?:CUDA|HIP|XPU) out of memory\..*? GPU (\d+)")
 
 
-def gate_mem_pools() -> None:
-    """Has the budget bind a `MemPool`'s own allocator too. A script may make one at any time."""
-    bindings: Any = torch._C
-    make_allocator = bindings._cuda_customAllocator
-    bindings._cuda_customAllocator = lambda allocate, free: make_allocator(
-        *library.gate_pool(allocate, free)
-    )
-
-
 class NativeMode:
     """Make it once PyTorch has started its driver."""
 
@@ -42,17 +33,22 @@ class NativeMode:
 
     def held(self, index: int) -> int:
         """What the process holds of a device, as its budget counts it."""
-        held = library.measure(self._gpus.name(index))
-        # With no gate, the library does not see what the allocator takes.
-        return held + (self._gpus.module.memory_reserved(index) if self._fractions else 0)
+        self._recount(index)
+        return library.measure(self._gpus.name(index))
 
     def enforce_budgets(self) -> None:
         """A budget is checked only as PyTorch grows, so its cache could serve past a lower one."""
+        is_over_budget = [self._is_over_budget(index) for index in range(len(self._totals))]
         if self._fractions:
             self._fractions.apply()
-        if any(self._is_over_budget(index) for index in range(len(self._totals))):
+        if any(is_over_budget):
             self._gpus.wait_for_all()
             self._gpus.module.empty_cache()
+
+    def _recount(self, index: int) -> None:
+        """With no gate, the library does not see what the allocator takes."""
+        if self._fractions:
+            library.set_reserved(index, self._gpus.module.memory_reserved(index))
 
     def _is_over_budget(self, index: int) -> bool:
         budget = library.budget(self._gpus.name(index), self._totals[index])
@@ -77,6 +73,7 @@ class NativeMode:
         if not found or int(found[1]) >= len(self._totals) or "\nullage: " in message:
             return message
         index = int(found[1])
+        self._recount(index)
         return (
             library.explain(self._gpus.name(index), message, self._scripts_limit(index)) or message
         )
@@ -100,5 +97,6 @@ def _open_gate() -> bool:
         return False
     if torch.cuda.is_initialized() and torch.cuda.get_allocator_backend() == "native":
         for segment in torch.cuda.memory_snapshot():
-            library.count_segment(segment["device"], segment["address"], segment["total_size"])
+            place = (segment[name] for name in ("device", "address", "total_size"))
+            library.count_segment(*place, is_expandable=segment.get("is_expandable", False))
     return True

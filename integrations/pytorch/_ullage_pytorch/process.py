@@ -11,7 +11,7 @@ from . import expandable, library, memory_info
 from .errors import UnavailableError
 from .fractions import limit_mps
 from .gpus import Gpus
-from .native import NativeMode, gate_mem_pools
+from .native import NativeMode
 from .watcher import Watcher
 
 if TYPE_CHECKING:
@@ -71,8 +71,6 @@ class Process:
         if not self._is_queued:
             self._is_queued = True
             memory_info.report_budgets(gpus, lambda index: self._held(gpus, index))
-            if gpus.kind == "cuda":
-                gate_mem_pools()
             gpus.module._lazy_call(lambda: self._begin(gpus))
 
     def _turn_on_expandable_segments(self, gpus: Gpus) -> None:
