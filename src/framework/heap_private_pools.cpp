@@ -32,8 +32,17 @@ int Heap::count_users(PoolId pool) noexcept {
 void Heap::set_option(PoolId pool, framework::PoolOption option, bool value) noexcept {
   const Guard guard(lock_);
   PrivatePool& found = private_pools_[pool];
-  (option == framework::PoolOption::never_splits ? found.never_splits : found.lends_on_shortage) =
-      value;
+  switch (option) {
+    case framework::PoolOption::lends_on_shortage:
+      found.lends_on_shortage = value;
+      break;
+    case framework::PoolOption::never_splits:
+      found.never_splits = value;
+      break;
+    case framework::PoolOption::may_serve_a_graph:
+      found.may_serve_a_graph = value;
+      break;
+  }
 }
 
 std::vector<framework::SavedBlock> Heap::live_blocks_of(PoolId pool) noexcept {
@@ -91,9 +100,9 @@ framework::Sharing Heap::sharing_of(const void* address) noexcept {
   if (block.is_private && owner_of(block.address).second->segment_at(block.address)->source) {
     return framework::Sharing::as_it_is;
   }
-  const bool may_have_graphs =
-      std::any_of(private_pools_.begin(), private_pools_.end(),
-                  [](const auto& entry) { return entry.second.users > 0; });
+  const bool may_have_graphs = std::any_of(
+      private_pools_.begin(), private_pools_.end(),
+      [](const auto& entry) { return entry.second.may_serve_a_graph && entry.second.users > 0; });
   return block.was_live_in_a_capture && may_have_graphs ? framework::Sharing::held_by_a_graph
                                                         : framework::Sharing::after_a_move;
 }
@@ -102,9 +111,11 @@ Heap::Attempt Heap::allocate_replacement(const framework::HeapRequest& request, 
   std::unique_lock guard(lock_);
   const HeldBlock old = *live_.find(address_of(request.replaces));
   guard.unlock();
+  // Otherwise sending a whole model would leave a second model's worth of idle pages.
+  const bool gives_up_pages = is_last_try || is_large_block(request.size);
   Attempt attempt =
       allocate_in_private_pool(request.size, old.stream, framework::kNoPool,
-                               is_last_try ? Effort::give_up_idle_pages : Effort::none);
+                               gives_up_pages ? Effort::give_up_idle_pages : Effort::none);
   guard.lock();
   if (attempt.address != 0 && old.has_other_streams) {
     other_streams_[attempt.address] = other_streams_.at(old.address);

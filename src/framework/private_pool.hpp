@@ -49,6 +49,7 @@ class PrivatePool {
   int users = 0;
   bool lends_on_shortage = false;
   bool never_splits = false;
+  bool may_serve_a_graph = false;
   std::shared_ptr<framework::SegmentSource> source;
 
  private:

@@ -140,7 +140,7 @@ struct HeapUsage {
   std::size_t reserved = 0;
 };
 
-enum class PoolOption { lends_on_shortage, never_splits };
+enum class PoolOption { lends_on_shortage, never_splits, may_serve_a_graph };
 
 /// A framework's memory on one device, over the process's pool. Thread-safe. It creates no context
 /// until the first allocation, and is never destroyed.

@@ -1,7 +1,12 @@
 """Memory that other processes and libraries need: CUDA's IPC, and NCCL's registration."""
 
 import ctypes
+import multiprocessing.pool
 import os
+import threading
+from collections import OrderedDict, UserDict, deque
+from concurrent.futures import ProcessPoolExecutor
+from queue import SimpleQueue
 
 import pytest
 import torch
@@ -62,13 +67,98 @@ def test_another_process_reads_and_writes_what_is_sent(allocator):
     assert torch.cuda.memory_reserved() == 0
 
 
+class Plain:
+    def __init__(self, **fields):
+        vars(self).update(fields)
+
+
+def put_in(kind):
+    def send_later(message):
+        queue = getattr(torch.multiprocessing.get_context("spawn"), kind)()
+        queue._start_thread = lambda: None
+        queue.put(message)
+
+    return send_later
+
+
+def give_to_a_pool(method, as_arguments):
+    def send_later(message):
+        pool = multiprocessing.pool.Pool.__new__(multiprocessing.pool.Pool)
+        vars(pool).update(_state="RUN", _cache={}, _taskqueue=SimpleQueue(), _pool=[None])
+        getattr(pool, method)(id, as_arguments(message))
+        pool._state = "CLOSE"
+
+    return send_later
+
+
+def submit(message):
+    executor = ProcessPoolExecutor(1)
+    executor._start_executor_manager_thread = executor._adjust_process_count = lambda: None
+    executor.submit(id, message)
+
+
+# Each is kept from starting the thread that would pickle the message.
+SENDERS = {
+    "queue": put_in("Queue"),
+    "joinable-queue": put_in("JoinableQueue"),
+    "apply": give_to_a_pool("apply_async", lambda message: (message,)),
+    "map": give_to_a_pool("map_async", lambda message: [message]),
+    "imap": give_to_a_pool("imap", lambda message: [message]),
+    "executor": submit,
+}
+
+
 @ours
-def test_a_queue_moves_a_tensor_before_put_returns(allocator, monkeypatch):
-    queue = torch.multiprocessing.get_context("spawn").Queue()
-    monkeypatch.setattr(queue, "_start_thread", lambda: None)
-    model = torch.nn.Linear(4, 4).cuda()
-    queue.put({"step": 1, "models": [model]})
-    assert all(cuda_runtime.can_share(each.data_ptr()) for each in model.parameters())
+@pytest.mark.parametrize("sender", SENDERS)
+def test_every_tensor_has_moved_before_the_sender_can_write_again(allocator, sender):
+    model, tensors = torch.nn.Linear(4, 4).cuda(), [filled(KIB, 1) for _ in range(3)]
+    message = Plain(
+        unpicklable=[lambda: None, threading.Lock()],
+        batch=UserDict(ids=tensors[0]),
+        state=OrderedDict(weight=tensors[1]),
+        rest=deque([model, {tensors[2]}, torch.ones(4)]),
+    )
+    message.itself = message
+    SENDERS[sender](message)
+    assert all(cuda_runtime.can_share(each.data_ptr()) for each in [*tensors, *model.parameters()])
+
+
+@ours
+def test_a_tensor_that_only_a_pools_own_thread_meets_is_refused(allocator):
+    tensor = filled(KIB, 1)
+    with (
+        torch.multiprocessing.get_context("spawn").Pool(1) as pool,
+        pytest.raises(RuntimeError, match="Pass a list"),
+    ):
+        list(pool.imap(id, (tensor for _ in range(1))))
+
+
+@ours
+@pytest.mark.parametrize(
+    "make_view",
+    [
+        torch.from_dlpack,
+        lambda tensor: torch.utils.dlpack.to_dlpack(tensor),
+        lambda tensor: tensor.__cuda_array_interface__,
+    ],
+    ids=["dlpack", "capsule", "array-interface"],
+)
+def test_a_tensor_never_moves_from_under_another_librarys_view(allocator, make_view):
+    tensor, sent = filled(KIB, 1), filled(KIB, 1)
+    _view = make_view(tensor[1:])
+    with pytest.raises(RuntimeError, match="another library has a view"):
+        share(tensor)
+    share(sent)
+    make_view(sent)
+    share(sent)
+
+
+@ours
+def test_sending_many_large_tensors_needs_room_for_only_one_more(allocator):
+    tensors = [empty(32 * MIB) for _ in range(8)]
+    for tensor in tensors:
+        share(tensor)
+    assert torch.cuda.max_memory_reserved() <= 10 * 32 * MIB
 
 
 @ours
@@ -88,7 +178,7 @@ def test_a_move_gives_up_idle_pages_and_loses_nothing_if_there_is_no_room(alloca
     empty(90 * MIB)
     share(first := filled(40 * MIB, 1))
     second = filled(40 * MIB, 2)
-    with pytest.raises(torch.OutOfMemoryError, match="memory fraction"):
+    with pytest.raises(torch.OutOfMemoryError, match=r"memory fraction.*sending a tensor"):
         share(second)
     assert holds(first, 1)
     assert holds(second, 2)
@@ -97,7 +187,7 @@ def test_a_move_gives_up_idle_pages_and_loses_nothing_if_there_is_no_room(alloca
 
 @ours
 def test_a_tensor_that_a_graph_may_use_never_moves(allocator):
-    source, graph = filled(MIB, 7), torch.cuda.CUDAGraph()
+    source, graph, _unrelated = filled(MIB, 7), torch.cuda.CUDAGraph(), torch.cuda.MemPool()
     with torch.cuda.graph(graph):
         output = source.clone()
     with pytest.raises(RuntimeError, match="Send a clone"):

@@ -49,7 +49,10 @@ class Shim:
             raise UnavailableError(
                 f"ullage's cannot be built: {error}. XDG_CACHE_HOME says where it goes"
             ) from error
-        return cls(path)
+        shim = cls(path)
+        # A script may import these functions by name long before it starts CUDA.
+        sharing.move_before_sending(shim._make_shareable)
+        return shim
 
     def remove(self) -> bool:
         """False if CUDA has started."""
@@ -57,18 +60,25 @@ class Shim:
 
     def begin(self) -> None:
         """Call it once CUDA has started with this allocator in place."""
-        sharing.move_before_sending(self._make_shareable)
         # NCCL would register the pages that a graph's collectives use, and a pause replaces those.
         os.environ.setdefault("NCCL_GRAPH_REGISTER", "0")
 
-    def _make_shareable(self, storage: torch.UntypedStorage) -> None:
+    def _make_shareable(self, storage: torch.UntypedStorage, obstacle: str | None) -> None:
         is_out_of_memory = ctypes.c_bool()
         failure = self._library.ullage_shim_make_shareable(
-            ctypes.c_void_p(storage._cdata), ctypes.byref(is_out_of_memory)
+            ctypes.c_void_p(storage._cdata),
+            obstacle and obstacle.encode(),
+            ctypes.byref(is_out_of_memory),
         )
-        if failure is not None:
-            kind = torch.OutOfMemoryError if is_out_of_memory else RuntimeError
-            raise kind(failure.decode(errors="replace"))
+        if failure is None:
+            return
+        message = failure.decode(errors="replace")
+        if is_out_of_memory:
+            raise torch.OutOfMemoryError(
+                f"{message} This was the copy that sending a tensor to another process makes. "
+                "A tensor that is made inside a `torch.cuda.MemPool()` needs none."
+            )
+        raise RuntimeError(message)
 
     def problem(self) -> str | None:
         """Why it is no longer in place, once CUDA has started."""

@@ -343,7 +343,7 @@ cudaError_t Allocator::memcpyAsync(void* target, int target_device, const void* 
   return cudaMemcpyPeerAsync(target, target_device, source, source_device, size, stream);
 }
 
-void Allocator::make_shareable(c10::StorageImpl& storage) {
+void Allocator::make_shareable(c10::StorageImpl& storage, const char* obstacle) {
   // Two threads may send one tensor.
   static std::mutex moving;
   const std::lock_guard guard(moving);
@@ -357,9 +357,10 @@ void Allocator::make_shareable(c10::StorageImpl& storage) {
     return;
   }
   if (sharing == framework::Sharing::held_by_a_graph) {
-    refuse(
-        "send a tensor that a graph may be using, since sending moves it. Send a clone, or send it "
-        "before the capture");
+    obstacle = "a graph may be using it. Send a clone, or send it before the capture";
+  }
+  if (obstacle != nullptr) {
+    refuse(c10::str("send this tensor to another process: that moves it, and ", obstacle).c_str());
   }
   const c10::cuda::CUDAGuard on_its_device(block.device());
   void* address = owner.allocate_replacement(block.get(), storage.nbytes());
@@ -441,10 +442,11 @@ bool ullage_shim_remove() {
 }
 
 /// Returns null, or an error's words, which last until this thread's next call.
-const char* ullage_shim_make_shareable(c10::StorageImpl* storage, bool* is_out_of_memory) {
+const char* ullage_shim_make_shareable(c10::StorageImpl* storage, const char* obstacle,
+                                       bool* is_out_of_memory) {
   thread_local std::string failure;
   try {
-    ullage::pytorch::Allocator::make_shareable(*storage);
+    ullage::pytorch::Allocator::make_shareable(*storage, obstacle);
     return nullptr;
   } catch (const c10::Error& error) {
     *is_out_of_memory = dynamic_cast<const c10::OutOfMemoryError*>(&error) != nullptr;

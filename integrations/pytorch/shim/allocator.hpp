@@ -25,8 +25,9 @@ class Allocator final : public ReleaseAllocator {
   /// Why it gave way again as CUDA started, if it did.
   static const std::string& problem();
 
-  /// Moves the storage, if need be, to memory that another process can be given.
-  static void make_shareable(c10::StorageImpl& storage);
+  /// Moves the storage, if need be, to memory that another process can be given. If there is an
+  /// obstacle to a move, it throws those words instead.
+  static void make_shareable(c10::StorageImpl& storage, const char* obstacle);
 
   std::string name() override { return "ullage"; }
   void init(int device_count) override;
@@ -113,6 +114,7 @@ class Allocator final : public ReleaseAllocator {
       : ReleaseAllocator(native), find_heap_(find_heap) {}
 
   framework::TensorHeap& heap(Index device) override { return gpu(device).heap(); }
+  void begin_capture(Index device) override { gpu(device).begin_capture(); }
   caching::SnapshotInfo complete_snapshot(caching::SnapshotInfo info, PoolId pool,
                                           bool has_traces) override;
   void record_history(bool enabled, caching::CreateContextFn gather, std::size_t most_entries,

@@ -79,9 +79,15 @@ class Gpu {
     heap_.add_user(pool, nullptr);
     routes_.insert(routes_.begin(), {pool, std::move(filter), is_capture});
     if (is_capture) {
-      heap_.begin_capture();
+      begin_capture_while_locked();
     }
     choose_path();
+  }
+
+  /// Its graph's pool has a route by now.
+  void begin_capture() {
+    const std::lock_guard guard(mutex_);
+    begin_capture_while_locked();
   }
 
   void end_route(framework::PoolId pool) {
@@ -121,6 +127,13 @@ class Gpu {
   [[nodiscard]] bool is_plain() const {
     return is_plain_.load(std::memory_order_relaxed) && !c10::impl::GPUTrace::haveState &&
            !c10::memoryProfilingEnabled();
+  }
+
+  void begin_capture_while_locked() {
+    for (const Route& route : routes_) {
+      heap_.set_option(route.pool, framework::PoolOption::may_serve_a_graph, true);
+    }
+    heap_.begin_capture();
   }
 
   void choose_path() {

@@ -154,7 +154,7 @@ class ReleaseAllocator : public caching::CUDAAllocator {
 #if ULLAGE_HAS_CAPTURE_NOTICES
   void markCaptureBegin(Index device) override {
     native().markCaptureBegin(device);
-    heap(device).begin_capture();
+    begin_capture(device);
   }
 
   void markCaptureEnd(Index device) override {
@@ -206,6 +206,7 @@ class ReleaseAllocator : public caching::CUDAAllocator {
 
  private:
   virtual framework::TensorHeap& heap(Index device) = 0;
+  virtual void begin_capture(Index device) = 0;
 
   /// Adds our segments and history to PyTorch's own snapshot, which has its settings.
   virtual caching::SnapshotInfo complete_snapshot(caching::SnapshotInfo info, PoolId pool,
