@@ -27,7 +27,8 @@ struct Accounts {
 
   std::optional<RunSettings> run;
   std::mutex mutex;
-  std::map<std::string, std::string> budgets;  ///< The empty name stands for every GPU.
+  std::map<std::string, std::string> budgets;         ///< The empty name stands for every GPU.
+  std::atomic<bool> has_script_set_a_budget = false;  ///< Then `--budget` is no cure.
   std::map<std::string, GpuAccount> by_device;
 };
 
@@ -58,6 +59,7 @@ Status check_gpu_budget(const std::string& device, const std::string& size) {
 
 void set_gpu_budget(const std::string& device, const std::string& size) {
   const std::lock_guard guard(accounts().mutex);
+  accounts().has_script_set_a_budget = true;
   if (device.empty()) {
     accounts().budgets.clear();
   }
@@ -192,7 +194,7 @@ GpuShortage GpuAccount::complete(GpuShortage shortage) const {
   shortage.budget = budget();
   shortage.outside = outside();
   shortage.is_outside_measured = outside_ != 0;
-  shortage.is_under_run = accounts().run.has_value();
+  shortage.is_under_run = accounts().run && !accounts().has_script_set_a_budget;
   return shortage;
 }
 

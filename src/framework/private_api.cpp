@@ -89,7 +89,8 @@ int ullage_private_is_spilled(ullage_pool* pool, const ullage_block* block) {
 }
 
 void ullage_private_follow_budgets() {
-  for (int index = 0; const NativeGpu* gpu = NativeGpu::find(index); ++index) {
+  for (int index = 0; NativeGpu::find(index) != nullptr; ++index) {
+    const NativeGpu* gpu = NativeGpu::find(index);
     if (gpu->is_followed() && gpu->account().is_watched()) {
       gpu->account().measure();
     }

@@ -4,6 +4,7 @@ import pytest
 import torch
 
 import ullage
+from facts import needs
 
 # The first is PyTorch's alone, as the control.
 NAMES = ("pytorch", "native", "expandable", "ullage")
@@ -18,3 +19,10 @@ def choose(name):
         # Otherwise a fall back to PyTorch's allocator would pass every test.
         assert ullage.install(allocator=name) == name
     assert torch.cuda.get_allocator_backend() == ("ullage" if name == "ullage" else "native")
+
+
+def expandable_needs(fact):
+    """Marks a test of what PyTorch's expandable segments do only from some release on."""
+    marks = {"expandable": needs(fact)}
+    rows = [pytest.param(name, marks=marks.get(name, ())) for name in NAMES]
+    return pytest.mark.parametrize("allocator", rows)

@@ -7,6 +7,8 @@ puts the pool back as it was after the one that it replayed, and frees the outpu
 import pytest
 import torch
 
+from allocators import expandable_needs
+from facts import Fact
 from tensors import KIB, MIB, empty, filled, holds, live_blocks, overlap, release_everything, span
 
 pytestmark = pytest.mark.usefixtures("allocator")
@@ -98,6 +100,7 @@ def test_the_next_recording_keeps_clear_of_restored_blocks():
     assert not any(overlap(span(tensor), each) for tensor in later for each in spans)
 
 
+@expandable_needs(Fact.EXPANDABLE_CHECKPOINTS)
 def test_restoring_frees_what_was_recorded_since():
     pool = Pool()
     state, spans = checkpoint_and_drop(pool)
@@ -108,6 +111,7 @@ def test_restoring_frees_what_was_recorded_since():
     assert pool.has_live(spans)
 
 
+@expandable_needs(Fact.EXPANDABLE_CHECKPOINTS)
 def test_a_pool_can_go_back_and_forth_between_checkpoints():
     pool = Pool()
     first = checkpoint_and_drop(pool)

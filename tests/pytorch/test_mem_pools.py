@@ -8,7 +8,7 @@ import torch
 from torch.cuda import MemPool, use_mem_pool
 
 import cuda_runtime
-from allocators import but_expandable
+from allocators import but_expandable, expandable_needs
 from facts import Fact, needs
 from tensors import (
     KIB,
@@ -26,15 +26,6 @@ from tensors import (
 )
 
 pytestmark = pytest.mark.usefixtures("allocator")
-with_own_allocator = pytest.mark.parametrize(
-    "allocator",
-    [
-        "pytorch",
-        "native",
-        pytest.param("expandable", marks=needs(Fact.EXPANDABLE_BESIDE_POOLS)),
-        "ullage",
-    ],
-)
 
 
 class Source:
@@ -179,7 +170,7 @@ def test_a_graph_can_capture_into_a_pool():
     assert pool.use_count() == 1
 
 
-@with_own_allocator
+@expandable_needs(Fact.EXPANDABLE_BESIDE_POOLS)
 def test_a_custom_allocator_supplies_the_pool_and_gets_all_back():
     source = Source()
     pool = source.make_pool()
@@ -193,7 +184,7 @@ def test_a_custom_allocator_supplies_the_pool_and_gets_all_back():
     assert source.sizes == {}
 
 
-@with_own_allocator
+@expandable_needs(Fact.EXPANDABLE_BESIDE_POOLS)
 def test_a_custom_allocator_that_has_nothing_means_out_of_memory():
     source = Source()
     source.allocate = lambda *_: None

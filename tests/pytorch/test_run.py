@@ -133,9 +133,11 @@ def test_forks_work_before_and_after_cuda_starts(run, allocator):
 
 def test_install_changes_the_budget_of_a_run(run):
     source = """
-        import torch, ullage
+        import pytest, torch, ullage
         ullage.install("3GiB")
         torch.empty(2 << 30, dtype=torch.uint8, device="cuda")
+        with pytest.raises(torch.OutOfMemoryError, match="raise the budget to"):
+            torch.empty(3 << 30, dtype=torch.uint8, device="cuda")
     """
     _, (gpu,) = run(source, "--budget=1GiB")
     assert gpu["budget_bytes"] == 3 * GIB

@@ -28,5 +28,7 @@ def start_under_run() -> None:
 
 def install(budgets: Mapping[str, str], allocator: str | None) -> str:
     """The empty name in `budgets` stands for every GPU. Gives the allocator that is in place."""
+    # Another process of the same run may have asked for something else, and had another answer.
+    library.be_heard()
     library.set_budgets(budgets)
     return _process().install(allocator, has_budget=bool(budgets))

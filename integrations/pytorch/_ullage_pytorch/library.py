@@ -13,6 +13,8 @@ FOLDER = Path(__file__).parent.parent
 PATH = FOLDER.parent / ("libullage.0.dylib" if os.uname().sysname == "Darwin" else "libullage.so.0")
 UNKNOWN = 2**64 - 1
 
+_is_always_heard = False
+
 _SIGNATURES = {
     "set_budget": (None, [c_char_p, c_char_p]),
     "check_budget": (c_char_p, [c_char_p, c_char_p]),
@@ -69,7 +71,13 @@ def bind_bare_budget() -> None:
 
 def say(topic: str, message: str) -> None:
     """Under `ullage run`, only the first process to speak on a topic is heard, unless it is ""."""
-    _library().ullage_private_say(_encode(topic), _encode(message))
+    _library().ullage_private_say(_encode("" if _is_always_heard else topic), _encode(message))
+
+
+def be_heard() -> None:
+    """From now on this process is heard on every topic."""
+    global _is_always_heard
+    _is_always_heard = True
 
 
 def run_option(name: str) -> str | None:

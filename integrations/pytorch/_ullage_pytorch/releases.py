@@ -25,6 +25,7 @@ class Fact(enum.Enum):
     )
     NO_SPLIT = "2.10", "A pool can be told never to split a segment."
     USER_METADATA = "2.10", "An entry of the history carries text that the script has set."
+    EXPANDABLE_CHECKPOINTS = "2.11", "A pool of expandable segments can return to any checkpoint."
     OPTIONAL_TRACES = "2.11", "A snapshot can leave out the history."
     SKIPPED_ACTIONS = "2.11", "The history can leave out chosen actions."
     SHARED_POOL_ALLOCATOR = "2.11", "A pool shares the ownership of the allocator it is given."

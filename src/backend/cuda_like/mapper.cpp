@@ -117,7 +117,8 @@ Status Mapper::admit(const DeviceContext& peer, const Mappings& mapped) {
   for (auto page = mapped.begin(); status && page != mapped.end();) {
     // One call opens a whole run of pages, as far as the end of its reservation.
     Range run = Range::sized(page->first, page->second.size);
-    while (++page != mapped.end() && page->first == run.end && !reservations_.contains(run.end)) {
+    for (++page; page != mapped.end() && page->first == run.end && !reservations_.contains(run.end);
+         ++page) {
       run.end += page->second.size;
     }
     status = open(run);
