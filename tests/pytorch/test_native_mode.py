@@ -1,6 +1,7 @@
 """The default mode, which leaves PyTorch's allocator as it is."""
 
 import json
+import os
 
 import pytest
 import torch
@@ -88,8 +89,9 @@ def test_once_cuda_has_started_it_takes_this_mode_and_says_so(capfd, asked):
     kept = filled(3 * MIB, 7)
     assert ullage.install("2GiB", allocator=asked) == "native"
     said = capfd.readouterr().err
-    assert "going on with PyTorch's allocator" in said
-    assert "already" in said
+    # Under `ullage run` this mode has been in force from the start, so it is no news.
+    is_news = asked or not any(name.startswith("ULLAGE_RUN_") for name in os.environ)
+    assert ("going on with PyTorch's allocator" in said and "already" in said) == bool(is_news)
     with pytest.raises(torch.OutOfMemoryError, match=r"The budget of 2\.00 GiB ran out"):
         empty(2 * GIB)
     assert holds(kept, 7)
