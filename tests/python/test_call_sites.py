@@ -115,7 +115,7 @@ def test_on_a_gpu_every_allocation_has_a_site(ullage, doubles):
     command = ullage.script("""\
         import ctypes, ullage
         library = ctypes.CDLL(ullage.library_path())
-        library.ullage_private_observe(b"cuda")
+        library.ullage_private_add_native_gpu(b"cuda:0", ctypes.c_uint64(2**33), 0)
         figures = map(ctypes.c_uint64, (4096, 512, 512, 2**21))
         default_stream = ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_int)(lambda device: None)
         library.ullage_private_note_change(0, *figures, default_stream)

@@ -52,7 +52,7 @@ def test_a_bad_budget_is_named_before_the_job_starts(ullage, budget, words):
         (["run"], "command to run is missing"),
         (["run", "--budget", "1GiB", "--"], "command to run is missing"),
         (["run", "--budget", "--", *MARK], "needs a SIZE"),
-        (["run", "--allocator", "rmm", "--", *MARK], "neither 'native' nor 'ullage'"),
+        (["run", "--allocator", "rmm", "--", *MARK], "not 'native', 'expandable' or 'ullage'"),
         (["run", "--budget", "2", "GiB", "--", *MARK], "as in 2GiB"),
         (["run", "--bud", "1GiB", "--", *MARK], "no option '--bud'"),
         (["run", "--no-huge-pages=1", "--", *MARK], "takes no value"),

@@ -1,11 +1,10 @@
 """The runner of `./dev gpu-check`, and the folder that it runs from."""
 
-import contextlib
 import json
-import os
-import select
 import shutil
+import subprocess
 import sys
+import time
 from pathlib import Path
 
 import pytest
@@ -89,10 +88,11 @@ def test_running_out_of_time_ends_all_of_a_parts_processes(run, tmp_path):
     assert not has_passed
     assert "first: RAN OUT OF TIME" in summary
     assert "second: NOT RUN" in summary
-    with contextlib.suppress(ProcessLookupError):
-        sleeper = os.pidfd_open(int((tmp_path / "pid").read_text()))
-        has_ended, _, _ = select.select([sleeper], [], [], 60)
-        assert has_ended
+    # Once it has ended, it is gone or waits to be reaped.
+    state = ["cut", "-d", " ", "-f", "3", f"/proc/{(tmp_path / 'pid').read_text()}/stat"]
+    deadline = time.monotonic() + 60
+    while subprocess.run(state, capture_output=True).stdout[:1] not in (b"", b"Z"):
+        assert time.monotonic() < deadline
 
 
 def test_an_unknown_part_is_refused_before_any_runs(capsys):

@@ -141,7 +141,7 @@ def test_the_json_fields(ullage, doubles, tmp_path):
     command = ullage.script(f"""
         import contextlib, ctypes, json, os, subprocess, numpy, ullage
         library = ctypes.CDLL(ullage.library_path())
-        library.ullage_private_observe(b"cuda")
+        library.ullage_private_add_native_gpu(b"cuda:0", ctypes.c_uint64(2**33), 0)
         library.ullage_private_note_change(0, *map(ctypes.c_int64, (4096, 512, 512, 512, 0)))
         array = numpy.ones(2**22, "u1")
         with contextlib.suppress(MemoryError):

@@ -23,7 +23,7 @@ LEAVE_SCREEN = "\x1b[?1049l"
 JOB = """
     import ctypes, sys, numpy, ullage
     library = ctypes.CDLL(ullage.library_path())
-    library.ullage_private_observe(b"cuda")
+    library.ullage_private_add_native_gpu(b"cuda:0", ctypes.c_uint64(2**33), 0)
     for change, live in ((3, 3), (2, 5), (-2, 3)):
         figures = (4096, change * 2**20, live * 2**20, 6 * 2**20, 0)
         library.ullage_private_note_change(0, *map(ctypes.c_int64, figures))

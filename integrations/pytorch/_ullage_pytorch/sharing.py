@@ -20,7 +20,7 @@ from typing import Any
 import torch
 
 # Moves a storage if it needs that. With an obstacle, it raises an error that names it instead.
-Move = Callable[[torch.UntypedStorage, "str | None"], None]
+Move = Callable[["torch.UntypedStorage", "str | None"], None]
 
 # These pickle on a thread of their own, while the sender goes on writing to its tensors.
 _SEND_LATER = (
