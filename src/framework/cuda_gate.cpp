@@ -31,6 +31,7 @@ constinit struct {
   Code (*release)(Handle);
   Code (*unmap)(cuda_like::Pointer, std::size_t);
   void* (*allocate_for_pool)(void* allocator, std::size_t size);
+  void* (*allocate_for_pool_on)(void* allocator, std::size_t size, void* stream);
   void (*free_for_pool)(void* allocator, void* segment);
 } behind{};
 
@@ -163,13 +164,23 @@ Code allocate_async(void** block, std::size_t size, void* stream) {
   return behind.allocate_async(block, size, stream);
 }
 
-void* allocate_for_pool(void* allocator, std::size_t size) {
+template <typename Allocate>
+void* take_pool_segment(std::size_t size, Allocate allocate) {
   void* segment = nullptr;
   counted_segments.take(current_device(), size, [&] {
-    segment = behind.allocate_for_pool(allocator, size);
+    segment = allocate();
     return segment != nullptr ? std::optional(address_of(segment)) : std::nullopt;
   });
   return segment;
+}
+
+void* allocate_for_pool(void* allocator, std::size_t size) {
+  return take_pool_segment(size, [&] { return behind.allocate_for_pool(allocator, size); });
+}
+
+void* allocate_for_pool_on(void* allocator, std::size_t size, void* stream) {
+  return take_pool_segment(size,
+                           [&] { return behind.allocate_for_pool_on(allocator, size, stream); });
 }
 
 void free_for_pool(void* allocator, void* segment) {
@@ -182,10 +193,15 @@ void redirect_pool_allocators() {
   const std::string type = "N5torch4cuda22CUDAPluggableAllocator22CUDAPluggableAllocator";
   const std::string table = "_ZTV" + type + "E";
   const std::optional<Imports> pytorch = Imports::of("libtorch_cuda.so");
-  if (pytorch && pytorch->redirect_virtual(table.c_str(), ("_Z" + type + "10raw_deleteEPv").c_str(),
-                                           free_for_pool, behind.free_for_pool)) {
-    pytorch->redirect_virtual(table.c_str(), ("_Z" + type + "9raw_allocEm").c_str(),
-                              allocate_for_pool, behind.allocate_for_pool);
+  const auto redirect = [&](const char* name, auto* replacement, auto*& original) {
+    const std::string function = "_Z" + type + name;
+    return pytorch->redirect_virtual(table.c_str(), function.c_str(), replacement, original);
+  };
+  if (pytorch && redirect("10raw_deleteEPv", free_for_pool, behind.free_for_pool)) {
+    // Older releases call the first of these, and newer ones the second.
+    redirect("9raw_allocEm", allocate_for_pool, behind.allocate_for_pool);
+    redirect("21raw_alloc_with_streamEmP11CUstream_st", allocate_for_pool_on,
+             behind.allocate_for_pool_on);
   }
 }
 
