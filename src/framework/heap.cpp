@@ -163,9 +163,7 @@ void Heap::note_budget() {
   pool_->expect_less_room();
   const Bytes allowed = allowed_to_pool();
   if (allowed != budget_in_force_ || engine_->resident() > allowed || engine_->has_unused_spill()) {
-    const Guard guard(lock_);
-    is_behind_ = true;
-    choose_path();
+    set_behind(true);
   }
 }
 
@@ -178,11 +176,7 @@ void Heap::catch_up() {
   if (!is_behind_ || !is_usable()) {
     return;
   }
-  {
-    const Guard guard(lock_);
-    is_behind_ = false;
-    choose_path();
-  }
+  set_behind(false);
   const Bytes allowed = allowed_to_pool();
   pool_->set_budget(allowed);
   budget_in_force_ = allowed;
@@ -191,6 +185,12 @@ void Heap::catch_up() {
   if (engine_->resident() > allowed) {
     engine_->trim();
   }
+}
+
+void Heap::set_behind(bool is_behind) {
+  const Guard guard(lock_);
+  is_behind_ = is_behind;
+  choose_path();
 }
 
 Status Heap::open() {

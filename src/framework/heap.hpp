@@ -115,6 +115,7 @@ class Heap final : public framework::TensorHeap {
   /// that work.
   void note_budget();
   void catch_up();
+  void set_behind(bool is_behind);
   Attempt try_to_allocate(const framework::HeapRequest& request, bool is_last_try);
   Attempt allocate_in_main_pool(Bytes size, Stream stream, bool may_spill);
   Result<Block, Refusal> take_from_pool(Bytes size, Stream stream, Terms terms);

@@ -184,9 +184,7 @@ void Heap::count_segments(Bytes added, Bytes removed) {
   beside_pool_ += added - removed;
   ++changes_beside_pool_;
   pool_->expect_less_room();
-  const Guard guard(lock_);
-  is_behind_ = true;
-  choose_path();
+  set_behind(true);
 }
 
 Address Heap::borrow(Bytes size, Stream stream) {

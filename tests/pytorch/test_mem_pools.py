@@ -1,7 +1,6 @@
 """torch.cuda.MemPool."""
 
 from concurrent.futures import ThreadPoolExecutor
-from ctypes import CFUNCTYPE, c_int, c_size_t, c_void_p, cast
 
 import pytest
 import torch
@@ -10,6 +9,7 @@ from torch.cuda import MemPool, use_mem_pool
 import cuda_runtime
 from allocators import but_expandable, expandable_needs
 from facts import Fact, needs
+from python_allocator import PythonAllocator
 from tensors import (
     KIB,
     MIB,
@@ -46,13 +46,8 @@ class Source:
 
     def make_pool(self):
         torch.cuda.init()
-        self._callbacks = (
-            CFUNCTYPE(c_void_p, c_size_t, c_int, c_void_p)(self.allocate),
-            CFUNCTYPE(None, c_void_p, c_size_t, c_int, c_void_p)(self.free),
-        )
-        addresses = (cast(each, c_void_p).value for each in self._callbacks)
-        self._allocator = torch._C._cuda_customAllocator(*addresses)
-        return MemPool(self._allocator)
+        self._allocator = PythonAllocator(self.allocate, self.free)
+        return self._allocator.make_pool()
 
     def gave(self, tensor):
         spans = (range(address, address + size) for address, size in self.sizes.items())

@@ -2,12 +2,13 @@
 
 import ctypes
 import time
-from ctypes import byref, c_int, c_size_t, c_uint64, c_void_p
+from ctypes import byref, c_int, c_uint64
 
 import pytest
 import torch
 
 import ullage
+from python_allocator import PythonAllocator
 from tensors import GIB, MIB, empty
 
 pytestmark = pytest.mark.double("")
@@ -23,13 +24,8 @@ class SleepingPool:
         self._driver = ctypes.CDLL("libcuda.so.1")
         self._delay = delay
         self.sizes = {}
-        self._callbacks = (
-            ctypes.CFUNCTYPE(c_void_p, c_size_t, c_int, c_void_p)(self._allocate),
-            ctypes.CFUNCTYPE(None, c_void_p, c_size_t, c_int, c_void_p)(self._free),
-        )
-        addresses = (ctypes.cast(each, c_void_p).value for each in self._callbacks)
-        self._allocator = torch._C._cuda_customAllocator(*addresses)
-        self.pool = torch.cuda.MemPool(self._allocator)
+        self._allocator = PythonAllocator(self._allocate, self._free)
+        self.pool = self._allocator.make_pool()
 
     def empty(self, size):
         with torch.cuda.use_mem_pool(self.pool):

@@ -1,11 +1,11 @@
 // The functions that PyTorch is linked against and the double does not model. Each throws, which
 // PyTorch turns into a RuntimeError. They are weak, so a model in another file takes precedence.
 
-#include <stdexcept>
+#include "doubles/cuda/operators.hpp"
 
-#define NOT_MODELLED(name)                                               \
-  extern "C" [[gnu::weak]] void name() {                                 \
-    throw std::runtime_error("the simulated GPU does not model " #name); \
+#define NOT_MODELLED(name)                                   \
+  extern "C" [[gnu::weak]] void name() {                     \
+    ullage::testing::cuda_double::throw_not_modelled(#name); \
   }
 
 NOT_MODELLED(__cudaInitModule)
