@@ -23,9 +23,11 @@ else()
   target_sources(ullage_cli PRIVATE
     run/expandable.cpp run/group_witness.cpp run/job.cpp run/job_environment.cpp run/job_meter.cpp
     run/limit_warning.cpp run/post_mortem.cpp run/private_folder.cpp run/request.cpp run/summary.cpp
-    run/summary_json.cpp run/summary_text.cpp)
+    run/summary_json.cpp run/summary_text.cpp run/own_memory.cpp run/process_roll.cpp
+    run/traces.cpp run/unpooled_text.cpp)
   target_compile_definitions(ullage_cli PRIVATE
     ULLAGE_BIN_TO_LIB="${ULLAGE_BIN_TO_LIB}"
-    ULLAGE_HOOKS="ullage/$<TARGET_FILE_NAME:ullage_hooks>")
+    ULLAGE_HOOKS="ullage/$<TARGET_FILE_NAME:ullage_hooks>"
+    ULLAGE_HOOKS_WITH_NEW="ullage/$<TARGET_FILE_NAME:ullage_hooks_with_new>")
   add_dependencies(ullage_cli ullage_hooks)
 endif()

@@ -20,7 +20,7 @@ struct Command {
 };
 
 constexpr std::array kCommands = {
-    Command{"run", "run a PyTorch or NumPy job on ullage's allocator, within a budget", run},
+    Command{"run", "run any program on ullage's allocator, within a budget", run},
     Command{"info", "show who holds each device's memory", info},
     Command{"explain", "say why a job ran out of memory, from its error, log, trace or snapshot",
             explain},

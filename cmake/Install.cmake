@@ -1,9 +1,6 @@
 include(CMakePackageConfigHelpers)
 
 install(TARGETS ullage_cli)
-if(TARGET ullage_hooks)
-  install(TARGETS ullage_hooks LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR}/ullage)
-endif()
 
 if(SKBUILD)
   # A wheel cannot hold symbolic links, so the library goes in once, under its soname.

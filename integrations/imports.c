@@ -1,58 +1,52 @@
-/* Notices NumPy and PyTorch being imported.
+/* Notices Python importing an extension module, by the `dlopen` that it must call.
  *
- * Python's own functions cannot be interposed, since they are often in the executable. But each
- * framework's core module reads an environment variable of its own as it starts, so `getenv` tells
- * us when. It is not ready by then, so an audit hook looks again at each import, of which it has
- * many to go.
- *
- * A sitecustomize would be lost to `python -I`, or to a script that sets PYTHONPATH. An audit hook
+ * Python's own functions cannot be interposed, since they are often in the executable. A
+ * sitecustomize would be lost to `python -I`, or to a script that sets PYTHONPATH. An audit hook
  * added at load would tax every Python, and makes `python -X dev` abort at exit. */
 
 #include <stdatomic.h>
-#include <stdlib.h>
 #include <string.h>
 
-#include "numpy/discovery.h"
+#include "library.h"
 #include "python.h"
 #include "pytorch/gpu_hook.h"
-#include "ullage/export.h"
+#include "symbols.h"
 
-typedef struct {
-  const char* variable;
-  bool (*look)(void);
-  atomic_bool has_been_seen;
-  atomic_bool is_awaited;
-} Framework;
+/* `library` is the path of libullage. */
+static const char meter_script[] =
+    "with open(library.rpartition('/')[0] + '/ullage/import_meter.py', 'rb') as file:\n"
+    "    exec(compile(file.read(), file.name, 'exec'), {'__name__': 'ullage_import_meter'})\n";
 
-static Framework frameworks[] = {
-    {.variable = "NPY_DISABLE_CPU_FEATURES", .look = look_for_numpy},
-    {.variable = "TORCH_CPP_LOG_LEVEL", .look = look_for_pytorch},
-};
-
-#define FRAMEWORK_COUNT (sizeof frameworks / sizeof *frameworks)
-
-/* Python cannot remove a hook, so this goes on hearing every event. */
-static int on_audit_event(const char* event, PyObject* arguments, void* data) {
-  Framework* framework = data;
-  (void)arguments;
-  /* Looking may import more, and must not then begin again. */
-  if (atomic_load(&framework->is_awaited) && strcmp(event, "import") == 0 &&
-      atomic_exchange(&framework->is_awaited, false) && !framework->look()) {
-    atomic_store(&framework->is_awaited, true);
+static __attribute__((noinline)) void notice(const char* path) {
+  static atomic_bool has_started_meter;
+  static atomic_bool has_seen_pytorch;
+  const bool is_extension = strstr(path, ".cpython-") != NULL || strstr(path, ".abi3.so") != NULL;
+  const bool wants_meter = run_has_host_budget() && !atomic_load(&has_started_meter);
+  const bool is_pytorch = strstr(path, "/torch/_C.") != NULL && !atomic_load(&has_seen_pytorch);
+  if (!is_extension || run_library_path() == NULL || !(wants_meter || is_pytorch) ||
+      !is_running_python()) {
+    return;
   }
-  return 0;
+  if (wants_meter) {
+    atomic_store(&has_started_meter, true);
+    run_python(meter_script, "library", run_library_path());
+  }
+  if (is_pytorch) {
+    atomic_store(&has_seen_pytorch, true);
+    await_pytorchs_gpus();
+  }
 }
 
-ULLAGE_API char* getenv(const char* name) {
-  for (size_t index = 0; index < FRAMEWORK_COUNT; ++index) {
-    Framework* framework = &frameworks[index];
-    if (strcmp(name, framework->variable) == 0 &&
-        !atomic_exchange(&framework->has_been_seen, true)) {
-      atomic_store(&framework->is_awaited, true);
-      add_audit_hook(on_audit_event, framework);
-    }
+/* The loader searches the RUNPATH of whoever calls it, so this must end in a jump, and not a call.
+ * The build optimises this file for that, and a test checks it. */
+/* NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name): glibc's are reserved. */
+ULLAGE_API void* dlopen(const char* path, int flags) {
+  static _Atomic(void*) known;
+  if (atomic_load(&known) == NULL) {
+    atomic_store(&known, dlsym(RTLD_NEXT, "dlopen"));
   }
-  /* Unlike dlsym, this is safe while malloc is starting. It differs only in a set-user-ID program,
-   * which does not load us. */
-  return secure_getenv(name);
+  if (path != NULL) {
+    notice(path);
+  }
+  return ((__typeof__(&dlopen))atomic_load(&known))(path, flags);
 }

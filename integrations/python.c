@@ -18,7 +18,7 @@ static struct {
   PyObject* (*loaded_modules)(void);
   PyObject* (*names_in_module)(PyObject* module);
   PyObject* (*look_up)(PyObject* dictionary, const char* key);
-  void* (*open_capsule)(PyObject* capsule, const char* name);
+  const PyObject* none;
   PyObject* (*build)(const char* format, ...);
   PyObject* (*decode_path)(const char* path);
   PyObject* (*run)(const char* source, int start, PyObject* globals, PyObject* locals, void* flags);
@@ -37,17 +37,18 @@ static bool link_python(void) {
          LINK(python.loaded_modules, RTLD_DEFAULT, "PyImport_GetModuleDict") &&
          LINK(python.names_in_module, RTLD_DEFAULT, "PyModule_GetDict") &&
          LINK(python.look_up, RTLD_DEFAULT, "PyDict_GetItemString") &&
-         LINK(python.open_capsule, RTLD_DEFAULT, "PyCapsule_GetPointer") &&
+         LINK(python.none, RTLD_DEFAULT, "_Py_NoneStruct") &&
          LINK(python.build, RTLD_DEFAULT, "Py_BuildValue") &&
          LINK(python.decode_path, RTLD_DEFAULT, "PyUnicode_DecodeFSDefault") &&
          LINK(python.run, RTLD_DEFAULT, "PyRun_StringFlags") &&
          LINK(python.release, RTLD_DEFAULT, "Py_DecRef");
 }
 
+bool is_running_python(void) {
+  return link_python() && python.is_initialised() && python.holds_lock();
+}
+
 void add_audit_hook(AuditHook hook, void* data) {
-  if (!link_python() || !python.is_initialised() || !python.holds_lock()) {
-    return;
-  }
   /* Another audit hook may forbid ours. */
   if (python.add_audit_hook(hook, data) != 0) {
     python.clear_error();
@@ -62,10 +63,8 @@ PyObject* find_in_module(const char* module_name, const char* name) {
   return found;
 }
 
-void* open_capsule(PyObject* capsule, const char* name) {
-  void* pointer = python.open_capsule(capsule, name);
-  python.clear_error();
-  return pointer;
+bool is_none(const PyObject* object) {
+  return object == python.none;
 }
 
 bool run_python(const char* statements, const char* variable, const char* path) {

@@ -33,25 +33,25 @@ macro(ullage_layer name)
 endmacro()
 
 ullage_layer(core
-  descriptor_${ULLAGE_SYSTEM}.cpp disk.cpp file.cpp fork.cpp log.cpp size_text.cpp spin_lock.cpp
-  tags.cpp text.cpp)
+  descriptor_${ULLAGE_SYSTEM}.cpp disk.cpp file.cpp fork.cpp log.cpp pool_bypass.cpp size_text.cpp
+  spin_lock.cpp tags.cpp text.cpp)
 ullage_layer(backend
   host/file_backend.cpp host/file_backend_fork.cpp
   host/host_backend.cpp host/host_device.cpp host/mapping_allowance.cpp host/move_support.cpp
   host/refusal_reason.cpp host/system_memory_${ULLAGE_SYSTEM}.cpp host/system_memory_posix.cpp
-  host/touch_samples.cpp
+  host/host_pages.cpp host/reservations.cpp host/zero_fill.cpp
   simulated/simulated_backend.cpp ${gpu_backends})
 ullage_layer(ledger
   cgroup.cpp device_memory.cpp host_memory_${ULLAGE_SYSTEM}.cpp outside_growth.cpp)
 if(NOT APPLE)
-  target_sources(ullage_ledger PRIVATE ledger/process_tree.cpp)
+  target_sources(ullage_ledger PRIVATE ledger/memory_map.cpp ledger/process_tree.cpp)
 endif()
 ullage_layer(streams device_streams.cpp device_wide_fence.cpp graph.cpp timeline.cpp)
 ullage_layer(placement block_index.cpp claim.cpp placement.cpp placement_check.cpp site.cpp)
 ullage_layer(pool
   address_supply.cpp idle_pages.cpp lanes.cpp live_peak.cpp page_supply.cpp
-  page_supply_pausing.cpp pending_frees.cpp pool_engine.cpp pool_growth.cpp pool_inspection.cpp
-  pool_pausing.cpp pool_streams.cpp slab_supply.cpp supply.cpp)
+  page_supply_pausing.cpp paging.cpp pending_frees.cpp pool_engine.cpp pool_growth.cpp pool_inspection.cpp
+  pool_paging.cpp pool_pausing.cpp pool_streams.cpp slab_supply.cpp supply.cpp)
 ullage_layer(transfer backup.cpp staging.cpp transfers.cpp)
 ullage_layer(trace call_sites.cpp python_stack.cpp reader.cpp recorder.cpp writer.cpp)
 ullage_layer(advise
@@ -66,12 +66,17 @@ ullage_layer(runtime
   device.cpp device_pool.cpp device_pool_host.cpp device_state.cpp device_timer.cpp devices.cpp
   host_pools.cpp
   idle_watcher.cpp library_copies.cpp limit_follower.cpp limits.cpp memory_resource.cpp
-  next_tier.cpp pauser.cpp pool.cpp run_observer.cpp tag.cpp
-  run/counters.cpp run/gpu_report.cpp run/run_reporter.cpp run/settings.cpp)
+  next_tier.cpp pauser.cpp pool.cpp tag.cpp
+  run/counters.cpp run/gpu_report.cpp run/job_account.cpp run/ranks.cpp run/run_reporter.cpp
+  run/run_trace.cpp run/settings.cpp run/trace_files.cpp)
 ullage_layer(framework
   cuda_gate.cpp driver_table.cpp expandable_segments.cpp gpu_account.cpp
   heap.cpp heap_inspection.cpp heap_private_pools.cpp heap_streams.cpp
   imports_${ULLAGE_SYSTEM}.cpp native_gpu.cpp nvml_excuses.cpp private_api.cpp private_pool.cpp tallies.cpp)
+if(NOT APPLE)
+  target_sources(ullage_framework PRIVATE framework/malloc_api.cpp framework/malloc_blocks.cpp
+    framework/malloc_heap.cpp framework/native_code.cpp)
+endif()
 ullage_layer(toolkit
   guard/budget.cpp guard/cleanup.cpp guard/log.cpp guard/retry.cpp
   figures/frameworks.cpp figures/memory_info.cpp figures/own_pools.cpp

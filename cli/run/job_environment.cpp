@@ -1,8 +1,14 @@
 #include "run/job_environment.hpp"
 
+#include <dlfcn.h>
+
+#include <algorithm>
 #include <cerrno>
 #include <cstdlib>
 #include <filesystem>
+#include <vector>
+
+#include <fmt/ranges.h>
 
 #include "core/file.hpp"
 #include "core/text.hpp"
@@ -42,11 +48,48 @@ Result<std::string> preloadable_path(const fs::path& hook, const fs::path& priva
   return link.string();
 }
 
+/// What the user has preloaded, without the hooks of a run that this one is nested in.
+std::vector<std::string> users_preloads() {
+  const char* variable = std::getenv("LD_PRELOAD");
+  std::string text = variable != nullptr ? variable : "";
+  std::replace(text.begin(), text.end(), ' ', ':');
+  std::vector<std::string> preloads;
+  for (const std::string_view path : detail::split(text, ':')) {
+    if (!fs::path(path).filename().native().starts_with("libullage_hooks")) {
+      preloads.emplace_back(path);
+    }
+  }
+  return preloads;
+}
+
+/// This process has the same preloads, so it can look. A sanitizer keeps its place, and its blocks.
+bool is_allocator(const std::string& preload) {
+  void* library = ::dlopen(preload.c_str(), RTLD_LAZY | RTLD_NOLOAD);
+  if (library == nullptr) {
+    return false;
+  }
+  Dl_info home{};
+  return ::dlsym(library, "__sanitizer_get_allocated_size") == nullptr &&
+         ::dladdr(::dlsym(library, "malloc"), &home) != 0 &&
+         ::dlopen(home.dli_fname, RTLD_LAZY | RTLD_NOLOAD) == library;
+}
+
+/// A program that sets its own defaults for AddressSanitizer hides the hooks', which say the same.
+std::string sanitizer_options() {
+  const char* theirs = std::getenv("ASAN_OPTIONS");
+  return std::string("verify_asan_link_order=0") + (theirs != nullptr ? ":" : "") +
+         (theirs != nullptr ? theirs : "");
+}
+
 }  // namespace
 
 Status prepare_job_environment(const detail::RunSettings& settings) {
+  // The hooks go just before any allocator, to pass small blocks on to it.
+  std::vector<std::string> preloads = users_preloads();
+  const auto allocator = std::find_if(preloads.begin(), preloads.end(), is_allocator);
+
   const Result<fs::path> library = installed_file(ULLAGE_SONAME);
-  const Result<fs::path> hook = installed_file(ULLAGE_HOOKS);
+  const Result<fs::path> hook = installed_file(allocator != preloads.end() ? ULLAGE_HOOKS_WITH_NEW : ULLAGE_HOOKS);
   if (!library || !hook) {
     return library ? hook.error() : library.error();
   }
@@ -54,13 +97,11 @@ Status prepare_job_environment(const detail::RunSettings& settings) {
   if (!preload) {
     return preload.error();
   }
-
-  // The user's own come first: a sanitizer's runtime insists on that.
-  const char* theirs = std::getenv("LD_PRELOAD");
-  const std::string prefix = theirs != nullptr && *theirs != '\0' ? theirs + std::string(":") : "";
+  preloads.insert(allocator, *preload);
 
   auto variables = settings.to_environment();
-  variables.emplace_back("LD_PRELOAD", prefix + *preload);
+  variables.emplace_back("LD_PRELOAD", fmt::format("{}", fmt::join(preloads, ":")));
+  variables.emplace_back("ASAN_OPTIONS", sanitizer_options());
   variables.emplace_back("ULLAGE_RUN_LIBRARY", *library);
   for (const auto& [name, value] : variables) {
     if (::setenv(name.c_str(), value.c_str(), 1) != 0) {

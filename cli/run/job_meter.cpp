@@ -2,18 +2,17 @@
 
 #include <algorithm>
 
+#include <fmt/format.h>
+
 #include "backend/host/system_memory.hpp"
 #include "ledger/process_tree.hpp"
-#include "runtime/run/counters.hpp"
 
 namespace ullage::cli {
 namespace {
 
+using namespace std::chrono_literals;
 using detail::Bytes;
-using detail::CounterFile;
 using detail::excess_over;
-
-constexpr std::chrono::milliseconds kShortestPause{100};
 
 /// A large tree is slow to measure, so routine work is held to a hundredth of one core.
 constexpr int kPausePerWork = 100;
@@ -23,14 +22,17 @@ template <typename Work>
 std::chrono::nanoseconds pause_after(Work work) {
   const std::chrono::nanoseconds before = detail::os::processor_time();
   work();
-  const std::chrono::nanoseconds cost = detail::os::processor_time() - before;
-  return std::max<std::chrono::nanoseconds>(kShortestPause, cost * kPausePerWork);
+  return (detail::os::processor_time() - before) * kPausePerWork;
 }
 
 }  // namespace
 
 JobMeter::JobMeter(int root_pid, const detail::RunSettings& settings)
-    : root_pid_(root_pid), counters_folder_(settings.folder) {
+    : root_pid_(root_pid),
+      shortest_pause_(settings.first_host_budget() ? 20ms : 50ms),
+      roll_(settings.folder),
+      own_(settings),
+      account_(settings.outermost_folder()) {
   if (!settings.spill && !settings.host_budget) {
     warning_.emplace();
   }
@@ -42,50 +44,80 @@ std::chrono::nanoseconds JobMeter::sample() {
     return next_sample_ - now;
   }
   std::vector<int> pids;
-  Bytes resident_total = 0;
-  next_sample_ = now + pause_after([&] {
-                   pids = detail::process_tree(root_pid_);
-                   resident_total = detail::resident_total(pids);
-                   if (warning_) {
-                     warning_->look(pids, resident_total);
-                   }
-                 });
+  Bytes resident = 0;
+  const std::chrono::nanoseconds earned = pause_after([&] {
+    pids = detail::process_tree(root_pid_);
+    resident = glance(pids);
+  });
+  // However much has ended meanwhile, its files must not pile up for long.
+  next_sample_ = now + std::clamp<std::chrono::nanoseconds>(earned, shortest_pause_, 1s);
 
-  // A new peak cannot wait for the routine measurement, which may be many seconds away.
-  const bool is_new_peak = resident_total > highest_resident_total_ + highest_resident_total_ / 100;
-  if (is_new_peak || now >= next_measurement_) {
-    highest_resident_total_ = std::max(highest_resident_total_, resident_total);
-    next_measurement_ = now + pause_after([&] { measure(pids); });
+  // A new peak cannot wait for the routine inspection, which may be many seconds away.
+  const bool has_settled = resident <= std::exchange(last_resident_, resident) + resident / 256;
+  const Bytes margin = highest_inspected_ / (has_settled ? 128 : 16);
+  if (resident > highest_inspected_ + margin || now >= next_inspection_) {
+    highest_inspected_ = std::max(highest_inspected_, resident);
+    next_inspection_ = now + pause_after([&] { inspect(pids); });
   }
   return next_sample_ - now;
 }
 
-void JobMeter::measure(std::span<const int> pids) {
-  // A pool may grow or shrink while we measure, and neither may be counted as outside it.
-  const Bytes in_pools_before = held_in_pools(pids);
-  const Bytes total = detail::memory_held_by(pids);
-  const Bytes in_pools = std::max(in_pools_before, held_in_pools(pids));
-  total_peak_ = std::max(total_peak_, total);
-  outside_peak_ = std::max(outside_peak_, excess_over(total, in_pools));
+JobFigures JobMeter::finish(Bytes kernels_peak) && {
+  JobFigures figures{.pools = std::move(roll_).finish(),
+                     .own = own_.finish(root_pid_, kernels_peak)};
+  // Each source can only be too low. The kernel's own peak catches what fell between samples.
+  Bytes largest_pool = 0;
+  for (const PoolSummary& pool : figures.pools) {
+    largest_pool = std::max(largest_pool, pool.reserved_peak + pool.spill_pages_peak);
+  }
+  figures.outside_peak = std::max(outside_peak_, excess_over(kernels_peak, largest_pool));
+  figures.total_peak = std::max({total_peak_, kernels_peak, figures.outside_peak});
+  return figures;
 }
 
-Bytes JobMeter::held_in_pools(std::span<const int> pids) const {
-  Bytes total = 0;
+Bytes JobMeter::glance(std::span<const int> pids) {
+  roll_.update(pids);
+  own_.forget_all_but(pids);
+  Bytes resident = 0;
+  Bytes without_pool = 0;
   for (const int pid : pids) {
-    Bytes newest = 0;
-    for (int earlier_files = 0;; ++earlier_files) {
-      const auto file =
-          CounterFile::open(counters_folder_, CounterFile::name_for(pid, earlier_files));
-      if (!file) {
-        break;
-      }
-      // Pages inherited through a fork are counted with the parent.
-      newest = excess_over(file->counters().resident, file->counters().inherited_resident) +
-               file->counters().spill_pages_peak;
-    }
-    total += newest;
+    const detail::os::ProcessMemory memory = detail::os::memory_of(pid);
+    const detail::Counters* counters = roll_.find(pid);
+    own_.note_running(pid, memory.resident_shared, counters);
+    resident += memory.resident();
+    without_pool += counters == nullptr ? memory.resident_anonymous : 0;
   }
-  return total;
+  account_.add(excess_over(without_pool, in_account_));
+  account_.remove(excess_over(std::exchange(in_account_, without_pool), without_pool));
+  if (warning_) {
+    warning_->look(pids, resident);
+  }
+  return resident;
+}
+
+void JobMeter::inspect(std::span<const int> pids) {
+  Bytes outside = 0;
+  Bytes in_pools = 0;
+  for (const int pid : pids) {
+    const std::string smaps = detail::read_text(fmt::format("/proc/{}/smaps", pid)).value_or("");
+    // The addresses are read second, so that a pool which has just grown is not outside itself.
+    roll_.update(pids);
+    detail::Counters* counters = roll_.find(pid);
+    std::vector<detail::Range> addresses;
+    if (counters != nullptr) {
+      const auto& table = counters->addresses.ranges;
+      addresses.assign(table.begin(), std::find(table.begin(), table.end(), detail::Range{}));
+    }
+    detail::MemoryUse use = detail::classify_mappings(smaps, addresses);
+    if (counters != nullptr) {
+      detail::raise_to(counters->present_peak, use.pool);
+    }
+    outside += use.share_outside_pool;
+    in_pools += use.share_in_pool;
+    own_.note_use(pid, std::move(use));
+  }
+  outside_peak_ = std::max(outside_peak_, outside);
+  total_peak_ = std::max(total_peak_, outside + in_pools);
 }
 
 }  // namespace ullage::cli

@@ -2,14 +2,23 @@
 
 #include <chrono>
 #include <span>
-#include <string>
 
 #include "run/limit_warning.hpp"
+#include "run/own_memory.hpp"
+#include "run/process_roll.hpp"
+#include "runtime/run/job_account.hpp"
 #include "runtime/run/settings.hpp"
 
 namespace ullage::cli {
 
-/// Samples the memory of a job's whole process tree, and the part of it that is outside the pools.
+struct JobFigures {
+  std::vector<PoolSummary> pools;  ///< In the order that they began.
+  OwnMemoryReport own;
+  detail::Bytes outside_peak = 0;
+  detail::Bytes total_peak = 0;
+};
+
+/// Samples the memory of a job's whole process tree, and finds what lies outside the pools.
 class JobMeter {
  public:
   JobMeter(int root_pid, const detail::RunSettings& settings);
@@ -17,19 +26,25 @@ class JobMeter {
   /// Samples if it is time to, and returns how long it is until the next time.
   std::chrono::nanoseconds sample();
 
-  [[nodiscard]] detail::Bytes total_peak() const noexcept { return total_peak_; }
-  [[nodiscard]] detail::Bytes outside_peak() const noexcept { return outside_peak_; }
+  /// `kernels_peak` is the most that any one process had resident.
+  JobFigures finish(detail::Bytes kernels_peak) &&;
 
  private:
-  void measure(std::span<const int> pids);
-  [[nodiscard]] detail::Bytes held_in_pools(std::span<const int> pids) const;
+  /// Returns the sum of the processes' resident sizes.
+  detail::Bytes glance(std::span<const int> pids);
+  void inspect(std::span<const int> pids);
 
   int root_pid_;
-  std::string counters_folder_;
+  std::chrono::nanoseconds shortest_pause_;
+  ProcessRoll roll_;
+  OwnMemory own_;
+  detail::JobAccount account_;  ///< For the processes that have no pool.
   std::optional<LimitWarning> warning_;  ///< For a job that nothing keeps within its limit.
   std::chrono::steady_clock::time_point next_sample_;
-  std::chrono::steady_clock::time_point next_measurement_;
-  detail::Bytes highest_resident_total_ = 0;
+  std::chrono::steady_clock::time_point next_inspection_;
+  detail::Bytes in_account_ = 0;
+  detail::Bytes last_resident_ = 0;
+  detail::Bytes highest_inspected_ = 0;
   detail::Bytes total_peak_ = 0;
   detail::Bytes outside_peak_ = 0;
 };

@@ -35,7 +35,7 @@ const PoolSummary& likeliest_victim(const RunSummary& summary) {
   }
   const std::vector<PoolSummary>& pools = summary.pools;
   return *std::max_element(pools.begin(), pools.end(), [](const auto& left, const auto& right) {
-    return left.resident_peak < right.resident_peak;
+    return left.reserved_peak < right.reserved_peak;
   });
 }
 

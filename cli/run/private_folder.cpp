@@ -11,9 +11,9 @@ namespace ullage::cli {
 
 namespace fs = std::filesystem;
 
-Result<PrivateFolder> PrivateFolder::create() {
+Result<PrivateFolder> PrivateFolder::create(const std::optional<std::string>& outer) {
   std::error_code error;
-  const fs::path preferred = fs::temp_directory_path(error);
+  const fs::path preferred = outer ? fs::path(*outer) : fs::temp_directory_path(error);
   for (const fs::path& parent : {preferred, fs::path("/tmp"), fs::path("/dev/shm")}) {
     std::string path = parent.empty() ? "" : fs::absolute(parent / "ullage-run-XXXXXX");
     if (!path.empty() && ::mkdtemp(path.data()) != nullptr) {

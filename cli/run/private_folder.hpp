@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 
 #include "ullage/result.hpp"
@@ -9,7 +10,7 @@ namespace ullage::cli {
 /// A temporary folder that only this user can enter. It is removed with its contents.
 class PrivateFolder {
  public:
-  static Result<PrivateFolder> create();
+  static Result<PrivateFolder> create(const std::optional<std::string>& outer);
 
   PrivateFolder(PrivateFolder&& other) noexcept;
   PrivateFolder& operator=(PrivateFolder&&) = delete;

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <array>
 #include <cerrno>
+#include <chrono>
 #include <filesystem>
 
 #include <fmt/format.h>
@@ -14,6 +15,7 @@
 #include "core/file.hpp"
 #include "core/size_text.hpp"
 #include "core/text.hpp"
+#include "runtime/run/ranks.hpp"
 
 namespace ullage::cli {
 namespace {
@@ -24,8 +26,8 @@ using detail::File;
 using detail::quote;
 
 constexpr std::string_view kWhatRunDoes =
-    "Runs COMMAND, and every process that it starts, with PyTorch's CPU tensors and large\n"
-    "NumPy arrays in ullage's pool, and PyTorch's GPU memory kept within a budget. Its input,\n"
+    "Runs COMMAND, and every process that it starts, with its large blocks and PyTorch's CPU\n"
+    "tensors in ullage's pool, and PyTorch's GPU memory kept within a budget. Its input,\n"
     "output, signals and exit status pass through untouched.\n\n"
     "A budget that names no device is for each GPU if PyTorch sees one, else for the host.\n"
     "Repeat --budget to name several devices. With --spill and no budget, the budget\n"
@@ -150,6 +152,11 @@ Status read_record_path(const std::string& path, RunRequest& request) {
   }
   // The job may change its directory.
   request.settings.record_path = fs::absolute(path);
+  const std::chrono::nanoseconds now = std::chrono::system_clock::now().time_since_epoch();
+  request.settings.recording_start_ns = static_cast<std::uint64_t>(now.count());
+  request.records = true;
+  std::error_code absent;
+  request.record_path_time = fs::last_write_time(path, absent);
   // A later rank writes beside the first one's trace.
   return check_writable(path, /*may_be_in_use=*/detail::rank_among_others() != 0);
 }
@@ -177,7 +184,7 @@ std::vector<Option> run_options(RunRequest& request, std::optional<Bytes> host_t
        [&](const std::string& path) { return read_summary_path(path, request); }},
       {"--record", "FILE", "write a trace of every allocation there",
        [&](const std::string& path) { return read_record_path(path, request); }},
-      {"--no-huge-pages", "", "save memory when large tensors are barely written",
+      {"--no-huge-pages", "", "never ask the kernel for huge pages",
        set_flag(request.settings.huge_pages, false)},
   };
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <filesystem>
 #include <optional>
 #include <string>
 #include <vector>
@@ -13,6 +14,8 @@ namespace ullage::cli {
 struct RunRequest {
   std::vector<std::string> command;
   detail::RunSettings settings;
+  bool records = false;  ///< Whether the trace is its own, and not that of a run around it.
+  std::filesystem::file_time_type record_path_time;  ///< When what was there was last written.
   std::optional<std::string> summary_path;
   bool summary_is_in_job_output = false;  ///< As with /dev/stdout.
 };

@@ -14,7 +14,7 @@
 #include "run/post_mortem.hpp"
 #include "run/private_folder.hpp"
 #include "run/summary.hpp"
-#include "trace/writer.hpp"
+#include "run/traces.hpp"
 
 namespace ullage::cli {
 namespace {
@@ -34,7 +34,7 @@ void announce_host_budget(const detail::RunSettings& settings,
                           const std::optional<HostMemory>& host) {
   const detail::Bytes budget = settings.first_host_budget().value();
   std::string line =
-      fmt::format("the budget is {} of host memory for each process's pool{}", format_size(budget),
+      fmt::format("the budget is {} of host memory for each process{}", format_size(budget),
                   settings.host_budget ? "" : ", unless PyTorch sees a GPU");
   if (host && budget > host->total) {
     line += fmt::format("; that is more than the {}'s {}",
@@ -46,34 +46,16 @@ void announce_host_budget(const detail::RunSettings& settings,
   say(line);
 }
 
-using FileTime = std::filesystem::file_time_type;
-
-FileTime last_written(const std::optional<std::string>& path) {
-  std::error_code absent;
-  return std::filesystem::last_write_time(path.value_or(""), absent);
-}
-
-/// Leaves a valid trace at the path that the user gave, even if nothing was recorded.
-Status write_empty_trace(const std::string& path) {
-  if (const auto writer = detail::trace::Writer::create(path); !writer) {
-    return writer.error();
+/// A run inside another keeps to the outer one's settings too, and reports to both.
+std::optional<std::string> join_outer_run(detail::RunSettings& settings) {
+  const Result<std::optional<detail::RunSettings>> outer = detail::RunSettings::from_environment();
+  std::error_code gone;
+  if (!outer || !*outer || !std::filesystem::exists((*outer)->folder, gone)) {
+    return std::nullopt;
   }
-  return detail::trace::cut_padding(path, detail::trace::kHeaderSize);
-}
-
-void finish_traces(const RunSummary& summary, FileTime trace_time_at_start) {
-  bool has_trace = false;
-  for (const PoolSummary& pool : summary.pools) {
-    if (pool.trace_path) {
-      has_trace = true;
-      report(detail::trace::cut_padding(*pool.trace_path, pool.trace_size));
-    }
-  }
-  // A stale trace must not pass for this run's, but one that another run has just made is kept.
-  const std::optional<std::string>& path = summary.request.settings.record_path;
-  if (path && !has_trace && last_written(path) == trace_time_at_start) {
-    report(write_empty_trace(*path));
-  }
+  settings.inherit(**outer);
+  say("this run is nested in another: it keeps the outer one's options, and any lower budget");
+  return (*outer)->folder;
 }
 
 Status write_summary(const std::string& path, const RunSummary& summary) {
@@ -98,11 +80,12 @@ JobEnd failure(const Error& error, int exit_code) {
 }
 
 JobEnd supervise(RunRequest request, const std::optional<HostMemory>& host) {
+  const std::optional<std::string> outer_folder = join_outer_run(request.settings);
   if (request.settings.allocator == "expandable") {
     try_expandable_segments(request.settings);
   }
   Job job;
-  const Result<PrivateFolder> folder = PrivateFolder::create();
+  const Result<PrivateFolder> folder = PrivateFolder::create(outer_folder);
   if (!folder) {
     return failure(folder.error(), kExitFailure);
   }
@@ -113,7 +96,6 @@ JobEnd supervise(RunRequest request, const std::optional<HostMemory>& host) {
   if (request.settings.first_host_budget()) {
     announce_host_budget(request.settings, host);
   }
-  const FileTime trace_time = last_written(request.settings.record_path);
   const std::uint64_t earlier_kills = count_kills_for_memory();
   if (const Status status = job.start(request.command); !status) {
     return failure(status.error(), exit_code_for(status.error()));
@@ -128,9 +110,12 @@ JobEnd supervise(RunRequest request, const std::optional<HostMemory>& host) {
   while (!end) {
     end = job.wait(meter.sample());
   }
-  RunSummary summary = summarise(request, *end, meter, host ? host->container_limit : std::nullopt);
-  summary.was_killed_for_memory = end->exit_code != 0 && count_kills_for_memory() > earlier_kills;
-  finish_traces(summary, trace_time);
+  RunSummary summary{std::move(meter).finish(end->largest_resident_peak), request, *end,
+                     host ? host->container_limit : std::nullopt,
+                     end->exit_code != 0 && count_kills_for_memory() > earlier_kills};
+  if (request.records) {
+    settle_traces(request, summary.pools);
+  }
   tell(summary);
   explain_death(summary);
   return *end;

@@ -8,6 +8,7 @@
 #include "core/size_text.hpp"
 #include "core/text.hpp"
 #include "run/summary.hpp"
+#include "run/unpooled_text.hpp"
 
 namespace ullage::cli {
 namespace {
@@ -50,8 +51,13 @@ std::string spill_text(Bytes spilled_peak) {
 }
 
 std::string pool_line(const PoolSummary& pool, const RunSummary& summary) {
-  return fmt::format("host{}: peak live {}, peak resident {}{}, {}", which_process(pool, summary),
-                     format_size(pool.live_peak), format_size(pool.resident_peak),
+  // Pages that were never written take no memory, though a budget counts them.
+  const bool is_partly_untouched = pool.resident_peak < pool.reserved_peak - pool.reserved_peak / 8;
+  return fmt::format("host{}: peak live {}, peak reserved {}{}{}, {}", which_process(pool, summary),
+                     format_size(pool.live_peak), format_size(pool.reserved_peak),
+                     is_partly_untouched && pool.resident_peak > 0
+                         ? fmt::format(" ({} of it resident)", format_size(pool.resident_peak))
+                         : "",
                      spill_text(pool.spilled_peak), budget_text(pool.budget, summary));
 }
 
@@ -113,11 +119,11 @@ void add_unused_options(const RunSummary& summary, Lines& advice) {
 }
 
 std::string other_pools_line(const Pools& others) {
-  const Bytes inherited = largest(others, &PoolSummary::inherited_resident);
+  const Bytes inherited = largest(others, &PoolSummary::inherited_reserved);
   return fmt::format(
-      "host, {} more process{}: at most {} live and {} resident{}{}", others.size(),
+      "host, {} more process{}: at most {} live and {} reserved{}{}", others.size(),
       others.size() == 1 ? "" : "es", format_size(largest(others, &PoolSummary::live_peak)),
-      format_size(largest(others, &PoolSummary::resident_peak)),
+      format_size(largest(others, &PoolSummary::reserved_peak)),
       spill_text(largest(others, &PoolSummary::spilled_peak)),
       inherited == 0 ? ""
                      : fmt::format(", counting up to {} shared by a fork", format_size(inherited)));
@@ -129,8 +135,9 @@ void add_pool_lines(const RunSummary& summary, Lines& lines) {
     return left.live_peak > right.live_peak;
   });
   Pools others;
+  const std::size_t last_line = lines.size() + kMostPoolLines;
   for (const PoolSummary& pool : by_size) {
-    if (pool.is_forked || lines.size() == kMostPoolLines) {
+    if (pool.is_forked || lines.size() == last_line) {
       others.push_back(pool);
     } else {
       lines.push_back(pool_line(pool, summary));
@@ -167,6 +174,15 @@ void add_refusal_line(const RunSummary& summary, Lines& lines) {
   if (const std::optional<SpillOptions>& spill = summary.request.settings.spill;
       spill && spill->limit_bytes) {
     lines.back() += ", with a --spill-limit of " + format_size(*spill->limit_bytes);
+  }
+  const PoolSummary* first = first_to_run_out(summary);
+  if (first != nullptr && first->first_refusal_ns && first->last_failed_malloc) {
+    lines.back() += fmt::format("; `malloc` gave no memory for {}{}",
+                                format_size(*first->last_failed_malloc),
+                                first->budget ? ", which would have passed the budget" : "");
+    if (summary.end.signal.value_or(0) == SIGSEGV || summary.end.signal == SIGABRT) {
+      lines.back() += ", and the crash below is most likely how the program took that";
+    }
   }
 }
 
@@ -206,14 +222,9 @@ Lines advice_for(const RunSummary& summary) {
   Lines advice;
   if (summary.pools.empty()) {
     advice.emplace_back(
-        "managed nothing: no CPU tensor or large NumPy array came through ullage. Either the job "
-        "made none, or it cleared LD_PRELOAD, or its PyTorch is linked statically");
-  }
-  if (const Bytes size = largest(summary.pools, &PoolSummary::barely_written); size > 0) {
-    advice.push_back(
-        fmt::format("huge pages took about {} for tensors or arrays that were barely written; "
-                    "--no-huge-pages would save it",
-                    format_size(size)));
+        "managed nothing: no tensor, and no block of 1 MiB or more, came through ullage. Either the "
+        "job made none, or it has an allocator of its own, or it cleared LD_PRELOAD, or it ran on "
+        "other machines");
   }
   add_unused_options(summary, advice);
   return advice;
@@ -221,8 +232,14 @@ Lines advice_for(const RunSummary& summary) {
 
 Lines to_lines(const RunSummary& summary) {
   Lines lines;
+  if (is_over_budget(summary)) {
+    lines.push_back(over_budget_line(summary));
+  }
   add_pool_lines(summary, lines);
   lines.push_back(outside_line(summary));
+  for (std::string& line : describe_unpooled_memory(summary)) {
+    lines.push_back(std::move(line));
+  }
   add_gpu_lines(summary, lines);
   add_refusal_line(summary, lines);
   add_first_rank_line(summary, lines);

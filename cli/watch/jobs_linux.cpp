@@ -61,12 +61,12 @@ std::optional<detail::Bytes> budget_if_any(detail::Bytes size) {
 std::vector<PoolReading> pools_in(const detail::Counters& counters) {
   std::vector<PoolReading> pools;
   pools.push_back({.device = "host",
-                   .live = counters.live,
+                   .live = counters.live(),
                    .live_peak = counters.live_peak,
                    .resident = counters.resident,
                    .outside = 0,
                    .budget = budget_if_any(counters.budget),
-                   .allocations = counters.allocations,
+                   .allocations = counters.allocations(),
                    .refusals = counters.refusals});
   for (const detail::GpuCounters& gpu : counters.gpus) {
     if (gpu.allocator == detail::GpuAllocator::none) {

@@ -3,10 +3,12 @@
  * libc10 calls c10::alloc_cpu and c10::free_cpu through its symbol table, so defining them in a
  * preloaded library is enough. */
 
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "host_pool.h"
+#include "library.h"
+#include "malloc/large.h"
 #include "symbols.h"
 
 #define ALLOC_CPU "_ZN3c109alloc_cpuEm"
@@ -16,17 +18,34 @@
 ULLAGE_API void* alloc_cpu(size_t bytes) __asm__(ALLOC_CPU);
 ULLAGE_API void free_cpu(void* address) __asm__(FREE_CPU);
 
-/* PyTorch's own functions. Any may be NULL. */
 typedef struct {
+  /* PyTorch's own functions. Any may be NULL. */
   __typeof__(&alloc_cpu) alloc;
   __typeof__(&free_cpu) free;
   void (*throw_error)(const char* function, const char* file, uint32_t line, const char* message);
+
+  ullage_pool* pool; /* NULL if libullage cannot serve this process. */
+  __typeof__(&ullage_allocate) allocate;
+  __typeof__(&ullage_free_address) free_address;
+  __typeof__(&ullage_last_error) last_error;
 } Torch;
 
 static _Atomic(const Torch*) current_torch;
 
-static PoolUser tensors = {.framework = "PyTorch"};
+/* Returns NULL, or what went wrong. */
+static const char* link_pool(Torch* torch) {
+  if (load_ullage() == NULL) {
+    return why_ullage_is_missing();
+  }
+  __typeof__(&ullage_pool_of_process) pool_of_process = NULL;
+  LINK(pool_of_process, ullage_handle(), "ullage_pool_of_process");
+  LINK(torch->allocate, ullage_handle(), "ullage_allocate");
+  LINK(torch->free_address, ullage_handle(), "ullage_free_address");
+  LINK(torch->last_error, ullage_handle(), "ullage_last_error");
+  return pool_of_process("host", &torch->pool) == ULLAGE_OK ? NULL : torch->last_error();
+}
 
+/* Threads may race here, and reach the same pool. A lock could deadlock with the loader's. */
 static const Torch* get_torch(void) {
   const Torch* known = atomic_load_explicit(&current_torch, memory_order_acquire);
   if (known != NULL) {
@@ -43,9 +62,14 @@ static const Torch* get_torch(void) {
     LINK(torch->free, c10, FREE_CPU);
     LINK(torch->throw_error, c10, TORCH_CHECK_FAIL);
   }
+  const char* problem = link_pool(torch);
   if (!atomic_compare_exchange_strong(&current_torch, &known, torch)) {
     free(torch);
     return known;
+  }
+  if (problem != NULL) {
+    (void)fprintf(stderr, "ullage: this process keeps PyTorch's allocator, with no budget: %s\n",
+                  problem);
   }
   return torch;
 }
@@ -65,32 +89,30 @@ static _Noreturn void throw_out_of_memory(const Torch* torch, size_t bytes, cons
 }
 
 void* alloc_cpu(size_t bytes) {
-  /* Found now, since that could fail once memory has run out. */
   const Torch* torch = get_torch();
-  const HostPool* host = find_host_pool(&tensors);
-  if (host == NULL) {
+  if (torch->pool == NULL) {
     if (torch->alloc == NULL) {
       throw_out_of_memory(torch, bytes, "no allocator was found");
     }
     return torch->alloc(bytes);
   }
   ullage_block block;
-  if (host->allocate(host->pool, bytes, NULL, 0, &block) != ULLAGE_OK) {
-    throw_out_of_memory(torch, bytes, host->last_error());
+  if (torch->allocate(torch->pool, bytes, NULL, 0, &block) != ULLAGE_OK) {
+    throw_out_of_memory(torch, bytes, torch->last_error());
   }
   return block.data;
 }
 
 void free_cpu(void* address) {
-  if (address == NULL) {
+  if (address == NULL || free_if_large(address)) {
     return;
   }
-  const HostPool* host = find_host_pool(&tensors);
-  const ullage_status status =
-      host != NULL ? host->free_address(host->pool, address, NULL) : ULLAGE_ERROR_FOREIGN_BLOCK;
-  if (status == ULLAGE_ERROR_FOREIGN_BLOCK && get_torch()->free != NULL) {
-    get_torch()->free(address);
-  } else if (status != ULLAGE_OK && host != NULL) {
-    (void)fprintf(stderr, "ullage: %s\n", host->last_error());
+  const Torch* torch = get_torch();
+  const ullage_status status = torch->pool != NULL ? torch->free_address(torch->pool, address, NULL)
+                                                   : ULLAGE_ERROR_FOREIGN_BLOCK;
+  if (status == ULLAGE_ERROR_FOREIGN_BLOCK && torch->free != NULL) {
+    torch->free(address);
+  } else if (status != ULLAGE_OK && torch->pool != NULL) {
+    (void)fprintf(stderr, "ullage: %s\n", torch->last_error());
   }
 }

@@ -2,15 +2,15 @@
  * allocator does.
  *
  * That allocator tells libc10's profiler of each block, through the symbol table and under its
- * device's lock, whether or not a profiler is running. */
+ * device's lock, whether or not a profiler is running. So does each tensor that is a mapped file. */
 
 #include "pytorch/gpu_hook.h"
 
 #include <stdatomic.h>
 #include <stdio.h>
+#include <string.h>
 
-#include "framework/private_api.h"
-#include "host_pool.h"
+#include "library.h"
 #include "python.h"
 #include "symbols.h"
 
@@ -77,13 +77,14 @@ static void start_counting(void* gpu_library) {
   }
 }
 
-bool look_for_pytorch(void) {
+/* Returns false if PyTorch's import has not gone far enough. */
+static bool look_for_pytorch(void) {
   /* A module is named in its package only when it has been imported whole. */
   if (find_in_module("torch", "cuda") == NULL) {
     return false;
   }
   void* gpu_library = find_gpu_library();
-  if (gpu_library == NULL || run_library_path() == NULL) {
+  if (gpu_library == NULL) {
     return true;
   }
   if (run_python(start_script, "library", run_library_path())) {
@@ -92,6 +93,31 @@ bool look_for_pytorch(void) {
     (void)fputs("ullage: this process's GPUs are not managed, and have no budget\n", stderr);
   }
   return true;
+}
+
+/* Python cannot remove a hook, so this goes on hearing every event. */
+static int on_audit_event(const char* event, PyObject* arguments, void* data) {
+  static atomic_bool is_done;
+  (void)arguments;
+  (void)data;
+  /* Looking may import more, and must not then begin again. */
+  if (!atomic_load(&is_done) && strcmp(event, "import") == 0 && !atomic_exchange(&is_done, true) &&
+      !look_for_pytorch()) {
+    atomic_store(&is_done, false);
+  }
+  return 0;
+}
+
+static bool may_be_built_for(const char* kind) {
+  const PyObject* version = find_in_module("torch.version", kind);
+  return version != NULL ? !is_none(version) : find_in_module("torch.version", "cuda") == NULL;
+}
+
+void await_pytorchs_gpus(void) {
+  /* An audit hook slows calls such as `id()`, so a build for the CPU is spared it. */
+  if (may_be_built_for("cuda") || may_be_built_for("hip") || may_be_built_for("xpu")) {
+    add_audit_hook(on_audit_event, NULL);
+  }
 }
 
 /* Python loads libc10 privately, so RTLD_NEXT would not find it. */
@@ -116,6 +142,11 @@ static void* current_stream(int index) {
 void report_usage(void* address, int64_t size, size_t live, size_t reserved, Device device) {
   if (device.type != CPU_TYPE && atomic_load_explicit(&is_counting, memory_order_acquire)) {
     gpu.note_change(device.index, address, size, live, reserved, current_stream);
+  }
+  /* For a profiler the CPU's allocator reports too, but with the total that is live. */
+  const bool is_mapping = device.type == CPU_TYPE && live == 0 && address != NULL && size != 0;
+  if (is_mapping && load_ullage() != NULL) {
+    loaded_ullage()->note_mapping(address, size);
   }
   static _Atomic(void*) known;
   __typeof__(&report_usage) original = (__typeof__(original))find_original(&known, REPORT_USAGE);

@@ -1,9 +1,8 @@
 #ifndef ULLAGE_INTEGRATIONS_PYTORCH_GPU_HOOK_H
 #define ULLAGE_INTEGRATIONS_PYTORCH_GPU_HOOK_H
 
-#include <stdbool.h>
-
-/* Returns false if PyTorch's import has not gone far enough. Requires the interpreter's lock. */
-bool look_for_pytorch(void);
+/* Call it as Python loads `torch._C`. It starts managing PyTorch's GPUs, if it was built for any,
+ * before that import ends. Requires the interpreter's lock. */
+void await_pytorchs_gpus(void);
 
 #endif

@@ -65,10 +65,26 @@ Origin origin_of(std::string_view file, std::uint64_t line) {
   return installed_path(path) ? Origin::package : Origin::user;
 }
 
+/// Whether a native frame only passes on another's request: a container, or a wrapper of `malloc`.
+bool is_plumbing(const Frame& frame) {
+  constexpr std::array kRuntimes = {"/libc.so", "/libc-2.", "/libstdc++", "/libc++", "/libullage"};
+  constexpr std::array kParts = {"std::",  "__gnu_cxx::", "alloc::", "core::",  "operator new",
+                                 "malloc", "Malloc",      "calloc",  "realloc", "__rust",
+                                 "__rdl_", "Allocator::", "Aligned", "_aligned", "Alloc"};
+  const std::string_view name = std::string_view(frame.function).substr(0, frame.function.find_first_of("<(", 1));
+  return std::any_of(kRuntimes.begin(), kRuntimes.end(),
+                     [&](std::string_view part) { return has_part(frame.file, part); }) ||
+         std::any_of(kParts.begin(), kParts.end(),
+                     [&](std::string_view part) { return has_part(name, part); });
+}
+
 /// How well a frame names its stack. A backward pass has no Python frames, but names its node.
 int merit_of(const Frame& frame) {
   if (frame.origin != Origin::native) {
     return 2 + static_cast<int>(frame.origin);
+  }
+  if (frame.is_in_binary() && !frame.function.starts_with(kBackwardNode)) {
+    return is_plumbing(frame) ? 1 : 2;
   }
   if (frame.function.starts_with(kBackwardNode) && has_part(frame.function, "Backward")) {
     return 2;
@@ -128,8 +144,11 @@ std::string CallStacks::describe(FrameId id) const {
     return "the backward pass's " + printable(node.substr(0, node.find_first_of(":_(")));
   }
   if (shown.origin == Origin::native) {
-    // Its file is seldom known, and its parameters can fill a screen.
-    return printable(std::string_view(shown.function).substr(0, shown.function.find('(', 1)));
+    // Its parameters can fill a screen.
+    const std::string name =
+        printable(std::string_view(shown.function).substr(0, shown.function.find('(', 1)));
+    const std::string binary = printable(shown.file.substr(shown.file.rfind('/') + 1));
+    return shown.is_in_binary() ? fmt::format("{} in {}", name, binary) : name;
   }
   return fmt::format("{}:{} in {}", printable(shown.file), shown.line, printable(shown.function));
 }

@@ -30,6 +30,11 @@ struct Frame {
   std::string function;
   std::uint64_t line = 0;
   Origin origin = Origin::native;
+
+  /// Whether it is a function in a program or a library, as ullage records a native stack.
+  [[nodiscard]] bool is_in_binary() const noexcept {
+    return origin == Origin::native && line == 0 && file.starts_with('/');
+  }
 };
 
 /// A recording's call stacks. Equal frames have equal ids, and so do equal stacks.

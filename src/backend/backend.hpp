@@ -38,9 +38,8 @@ class Backend : public MemorySource {
   /// How much more address space the whole process may take, or `kUnlimited`.
   [[nodiscard]] virtual Bytes address_room() const = 0;
 
-  /// How much more the whole process may commit before a limit of its own refuses everyone in it,
-  /// or `kUnlimited`.
-  [[nodiscard]] virtual Bytes commit_room() const { return kUnlimited; }
+  /// Whether idle pages count against a hard limit that also refuses the rest of the process.
+  [[nodiscard]] virtual bool has_shared_limit() const noexcept { return false; }
 
   /// Takes addresses with no pages behind them. The size and the result are whole large pages.
   virtual Result<Address> reserve(Bytes size) = 0;
@@ -57,6 +56,9 @@ class Backend : public MemorySource {
 
   /// Gives back separable pages that nothing is using, and keeps their addresses.
   virtual Status decommit(Range range) = 0;
+
+  /// Makes reading addresses that have no pages a crash, or harmless again, where it was harmless.
+  virtual void set_trap(Range /*range*/, bool /*is_set*/) noexcept {}
 
   /// Ends a run of calls. Until then, decommitted pages may be kept for the next commit.
   virtual void drop_spares() noexcept {}

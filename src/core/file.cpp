@@ -220,7 +220,16 @@ Status File::resize(Bytes size) {
   return {};
 }
 
+std::optional<Bytes> File::size() const noexcept {
+  struct stat status {};
+  const bool is_known = is_still_ours() && ::fstat(descriptor_, &status) == 0;
+  return is_known ? std::optional(static_cast<Bytes>(status.st_size)) : std::nullopt;
+}
+
 Status File::write_at(Bytes offset, std::span<const std::byte> bytes) {
+  if (is_past_file_size_limit(offset + bytes.size())) {
+    return failure("write", EFBIG);
+  }
   const int error_number = is_still_ours() ? move_all(::pwrite, descriptor_, bytes, offset) : EBADF;
   return error_number == 0 ? Status() : failure("write", error_number);
 }

@@ -68,6 +68,9 @@ class File {
   Status write(std::string_view text);
   Status resize(Bytes size);
 
+  /// Nothing if the program has closed the descriptor.
+  [[nodiscard]] std::optional<Bytes> size() const noexcept;
+
   /// These move all of `bytes`, or fail.
   Status write_at(Bytes offset, std::span<const std::byte> bytes);
   Status fill_from(Bytes offset, std::span<std::byte> bytes) const;

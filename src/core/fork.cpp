@@ -1,5 +1,6 @@
 #include "core/fork.hpp"
 
+#include <dlfcn.h>
 #include <pthread.h>
 
 namespace ullage::detail {
@@ -8,7 +9,17 @@ std::atomic<unsigned> ForkWitness::generation = 0;
 
 namespace {
 
-constinit std::mutex records_mutex;
+constinit PoolLock<> records_mutex;
+
+/// The pool's locks must be the last that a fork takes, as `malloc`'s are, since any library may
+/// allocate under its own. Under `ullage run` the hooks have kept that place from the start.
+void add_fork_handlers(void (*before)(), void (*in_parent)(), void (*in_child)()) noexcept {
+  static const auto through_hooks =
+      reinterpret_cast<decltype(&::pthread_atfork)>(::dlsym(RTLD_DEFAULT, "ullage_hooks_at_fork"));
+  if (through_hooks == nullptr || through_hooks(before, in_parent, in_child) != 0) {
+    ::pthread_atfork(before, in_parent, in_child);
+  }
+}
 
 }  // namespace
 
@@ -16,8 +27,8 @@ struct ForkCounter {
   ForkCounter() noexcept {
     const auto lock = [] { records_mutex.lock(); };
     const auto unlock = [] { records_mutex.unlock(); };
-    ::pthread_atfork(lock, unlock, unlock);
-    ::pthread_atfork(nullptr, nullptr, [] { ++ForkWitness::generation; });
+    add_fork_handlers(lock, unlock, unlock);
+    add_fork_handlers(nullptr, nullptr, [] { ++ForkWitness::generation; });
   }
 };
 
@@ -35,7 +46,7 @@ const ForkCounter& counter() noexcept {
 void at_fork(void (*before)(), void (*in_parent)(), void (*in_child)()) noexcept {
   // The handlers that were added first are the innermost.
   counter();
-  ::pthread_atfork(before, in_parent, in_child);
+  add_fork_handlers(before, in_parent, in_child);
 }
 
 RecordsLock::RecordsLock() : guard_(records_mutex) {}

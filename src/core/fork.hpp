@@ -3,6 +3,8 @@
 #include <atomic>
 #include <mutex>
 
+#include "core/pool_bypass.hpp"
+
 namespace ullage::detail {
 
 /// Remembers which process made it. A GPU's driver cannot be used in a child that inherits it, and
@@ -31,7 +33,7 @@ class RecordsLock {
   RecordsLock();
 
  private:
-  std::lock_guard<std::mutex> guard_;
+  std::lock_guard<PoolLock<>> guard_;
 };
 
 }  // namespace ullage::detail

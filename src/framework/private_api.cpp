@@ -83,11 +83,6 @@ const char* ullage_private_run_option(const char* name) {
   return is_allocator && (*run)->spill ? "ullage" : nullptr;
 }
 
-int ullage_private_is_spilled(ullage_pool* pool, const ullage_block* block) {
-  const Purpose purpose = HandleAccess::state(pool->pool).engine().purpose_of(block_of(block));
-  return purpose.tier == Tier::spill ? 1 : 0;
-}
-
 void ullage_private_follow_budgets() {
   for (int index = 0; NativeGpu::find(index) != nullptr; ++index) {
     const NativeGpu* gpu = NativeGpu::find(index);

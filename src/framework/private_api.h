@@ -7,6 +7,8 @@
 
 #ifdef __cplusplus
 extern "C" {
+#else
+#include <stdbool.h>
 #endif
 
 /* Returned text is good until the thread's next call. A size that is unknown or has no limit is
@@ -23,8 +25,30 @@ ULLAGE_API void ullage_private_say(const char* topic, const char* message);
 /* "allocator" or "bare-budget", as `ullage run` was given it or implies it, or NULL. */
 ULLAGE_API const char* ullage_private_run_option(const char* name);
 
-/* Whether a live block is in the next tier, whose pages keep their contents when dropped. */
-ULLAGE_API int ullage_private_is_spilled(ullage_pool* pool, const ullage_block* block);
+/* Smaller blocks stay with the allocator that was there, which reuses their memory well. From about
+ * here on, glibc keeps returning pages and faulting them in. */
+#define ULLAGE_LARGE_BLOCK ((size_t)1 << 20)
+
+/* Large blocks for the `malloc` family. Each begins on a page. `caller` is a return address. */
+struct ullage_private_malloc_calls {
+  /* Returns false if the request is for the allocator that was there. A refusal gives NULL. */
+  bool (*allocate)(size_t size, size_t alignment, bool is_zeroed, const void* caller, void** block);
+
+  /* Gives 0 for a block that is not from here. The next two require one that is. */
+  size_t (*size_of)(const void* block);
+  void (*release)(void* block);
+
+  /* Gives NULL if the block would have to be copied. */
+  void* (*resize)(void* block, size_t size, const void* caller);
+
+  /* Gives back idle pages, and the addresses that a limit would count. */
+  void (*make_way)(void);
+
+  /* PyTorch has mapped a tensor or, if `size` is negative, may have unmapped one. */
+  void (*note_mapping)(void* address, int64_t size);
+};
+
+ULLAGE_API const struct ullage_private_malloc_calls* ullage_private_malloc(void);
 
 /* Measures the rest of the process on each GPU that is in use, for the budgets and the summary. It
  * never waits for a framework's allocator, nor for an interpreter. */

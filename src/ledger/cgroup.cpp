@@ -127,18 +127,25 @@ std::optional<ContainerMemory> MemoryCgroups::read_level(const Level& level) {
   };
   const std::string stat = read_text(level.folder + "/memory.stat").value_or("");
 
-  // v1 also reports the limit of ancestors that a container cannot see.
+  // v1 also reports the limit of ancestors that a container cannot see. Past `memory.high` a job is throttled, and with no swap it stalls for good.
   const Bytes limit =
-      std::min(number("memory.max", "memory.limit_in_bytes").value_or(kUnlimited),
-               number_after(stat, "hierarchical_memory_limit").value_or(kUnlimited));
+      std::min({number("memory.max", "memory.limit_in_bytes").value_or(kUnlimited),
+                read_number(level.folder + "/memory.high").value_or(kUnlimited),
+                number_after(stat, "hierarchical_memory_limit").value_or(kUnlimited)});
   // For no limit, v2 writes "max" and v1 a number just under 2^63.
   if (limit > kMaxSize / 2) {
     return std::nullopt;
   }
 
   const std::string prefix = level.is_v2 ? "" : "total_";
-  const Bytes cache = number_after(stat, prefix + "inactive_file").value_or(0) +
-                      number_after(stat, prefix + "active_file").value_or(0);
+  const Bytes listed = number_after(stat, prefix + "inactive_file").value_or(0) +
+                       number_after(stat, prefix + "active_file").value_or(0);
+  // Offered pages stay on those lists after they are back in use, so only files' pages count.
+  const Bytes in_files =
+      excess_over(number_after(stat, level.is_v2 ? "file" : "total_cache").value_or(kUnlimited),
+                  number_after(stat, prefix + "shmem").value_or(0));
+  const Bytes cache =
+      std::min(listed, in_files) + number_after(stat, "slab_reclaimable").value_or(0);
   const Bytes used = number("memory.current", "memory.usage_in_bytes").value_or(0);
   return ContainerMemory{limit, excess_over(limit, excess_over(used, cache))};
 }

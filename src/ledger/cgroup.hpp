@@ -10,7 +10,7 @@ namespace ullage::detail {
 
 struct ContainerMemory {
   Bytes limit = 0;      ///< The lowest limit of any ancestor.
-  Bytes available = 0;  ///< The least room under any of those limits, counting page cache as room.
+  Bytes available = 0;  ///< The least room under any of those limits, counting the kernel's caches.
 };
 
 /// The memory cgroups, v1 or v2, that the process is in, and all their visible ancestors.

@@ -13,7 +13,12 @@ std::optional<HostMemory> HostLedger::read() const {
   if (!total_kib || !available_kib) {
     return std::nullopt;
   }
-  HostMemory memory{*total_kib * kKiB, *available_kib * kKiB, std::nullopt};
+  // The kernel calls offered pages available even after they are back in use.
+  const auto kib = [&](const char* key) { return number_after(meminfo, key).value_or(0); };
+  const Bytes offered_kib = excess_over(kib("Active(file):") + kib("Inactive(file):") + kib("Shmem:"),
+                                        kib("Cached:") + kib("Buffers:"));
+  HostMemory memory{*total_kib * kKiB, excess_over(*available_kib, offered_kib) * kKiB,
+                    std::nullopt};
   if (const std::optional<ContainerMemory> container = cgroups_.read()) {
     memory.available = std::min(memory.available, container->available);
     if (container->limit < memory.total) {

@@ -5,7 +5,9 @@
 namespace ullage::detail {
 
 Bytes OutsideGrowth::observe(const os::ProcessMemory& process, Bytes in_pools) noexcept {
-  const auto mapped = static_cast<Signed>(process.writable + process.resident_shared - in_pools);
+  // gVisor does not say how much is writable.
+  const auto mapped = static_cast<Signed>(
+      process.writable == 0 ? 0 : process.writable + process.resident_shared - in_pools);
   const auto resident = static_cast<Signed>(process.resident_anonymous - in_pools);
   if (!has_reading_) {
     has_reading_ = true;

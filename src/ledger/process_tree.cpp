@@ -4,7 +4,6 @@
 #include <filesystem>
 #include <string>
 
-#include "backend/host/system_memory.hpp"
 #include "core/file.hpp"
 #include "core/text.hpp"
 
@@ -30,13 +29,6 @@ void append_children(int parent, std::vector<int>& pids) {
   }
 }
 
-/// Each page divided by the number of processes that map it. It takes milliseconds to find.
-Bytes proportional_size(int pid) {
-  const std::string rollup = read_text(folder_of(pid) + "/smaps_rollup").value_or("");
-  const std::optional<Bytes> kib = number_after(rollup, "Pss:");
-  return kib ? *kib * kKiB : os::memory_of(pid).resident();
-}
-
 }  // namespace
 
 std::vector<int> process_tree(int root) {
@@ -45,25 +37,6 @@ std::vector<int> process_tree(int root) {
     append_children(pids[next], pids);
   }
   return pids;
-}
-
-Bytes resident_total(std::span<const int> pids) {
-  Bytes total = 0;
-  for (const int pid : pids) {
-    total += os::memory_of(pid).resident();
-  }
-  return total;
-}
-
-Bytes memory_held_by(std::span<const int> pids) {
-  if (pids.size() == 1) {
-    return resident_total(pids);
-  }
-  Bytes total = 0;
-  for (const int pid : pids) {
-    total += proportional_size(pid);
-  }
-  return total;
 }
 
 }  // namespace ullage::detail

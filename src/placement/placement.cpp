@@ -4,9 +4,9 @@
 
 namespace ullage::detail {
 
-const Span* Placement::place(Request request) {
+Span* Placement::place(Request request) {
   reserve_records();
-  if (const Span* block = place_quickly(request)) {
+  if (Span* block = place_quickly(request)) {
     return block;
   }
   const Request whole = rounded(request);
@@ -16,6 +16,28 @@ const Span* Placement::place(Request request) {
     }
   }
   return nullptr;
+}
+
+Span* Placement::shrink(Span& block, Bytes size) {
+  spans_.reserve(1);
+  if (const Bytes kept = round_up(size, granule_); kept < block.size) {
+    make_idle(spans_.split_back(block, block.size - kept));
+  }
+  block.padding = static_cast<std::uint32_t>(block.size - size);
+  return is_in_state(block.after, SpanState::idle) ? block.after : nullptr;
+}
+
+bool Placement::grow(Span& block, Bytes size) {
+  if (const Bytes extra = round_up(size, granule_) - block.size; extra > 0) {
+    if (!is_in_state(block.after, SpanState::idle) || block.after->size < extra) {
+      return false;
+    }
+    spans_.reserve(kRecordsPerCut);
+    cut(*block.after, Range::sized(block.end(), extra));
+    spans_.absorb_after(block);
+  }
+  block.padding = static_cast<std::uint32_t>(block.size - size);
+  return true;
 }
 
 void Placement::set_aside(Span*& block) noexcept {
@@ -49,6 +71,12 @@ void Placement::fill_vacant(Span& vacant) noexcept {
 
 std::optional<Site> Placement::find_site(Request request, Bytes page) const noexcept {
   return detail::find_site(vacant_, rounded(request), page);
+}
+
+std::optional<Site> Placement::site_after(const Span& block, Bytes size,
+                                          Bytes page) const noexcept {
+  return is_free(block.after) ? site_at(*block.after, rounded({size - block.size}), page)
+                              : std::nullopt;
 }
 
 Site Placement::site_in(Span& vacant, Request request, Bytes page) const {
@@ -93,7 +121,7 @@ Request Placement::rounded(Request request) const noexcept {
   return {round_up(request.size, granule_), std::max(request.alignment, granule_)};
 }
 
-const Span* Placement::place_aligned(Span& idle, Request request) noexcept {
+Span* Placement::place_aligned(Span& idle, Request request) noexcept {
   const Request whole = rounded(request);
   const Range block = Range::sized(round_up(idle.address, whole.alignment), whole.size);
   return make_live(cut(idle, block), request.size);

@@ -34,15 +34,22 @@ class Placement {
   ~Placement() = default;
 
   /// Places a block in constant time, with no heap allocation. Gives null if that is not enough.
-  const Span* place_quickly(Request request) noexcept;
+  Span* place_quickly(Request request) noexcept;
 
   /// Places a block if any idle span can hold it.
-  const Span* place(Request request);
+  Span* place(Request request);
 
   /// The live block at `address`, as a link for `free`. It is null if there is none.
   [[nodiscard]] Span*& find(Address address) noexcept { return blocks_.link_to(address); }
 
-  void free(Span*& block) noexcept;
+  /// Returns the idle span that the block has become part of.
+  Span& free(Span*& block) noexcept;
+
+  /// Makes a block smaller, and returns the idle span after it, if there is one.
+  Span* shrink(Span& block, Bytes size);
+
+  /// Makes a block larger, if the idle span after it has room.
+  [[nodiscard]] bool grow(Span& block, Bytes size);
 
   /// A free in two steps. In between, the span is neither live nor free.
   void set_aside(Span*& block) noexcept;
@@ -56,6 +63,10 @@ class Placement {
   void fill_vacant(Span& vacant) noexcept;
 
   [[nodiscard]] std::optional<Site> find_site(Request request, Bytes page) const noexcept;
+
+  /// The site that would let a block grow to `size` where it is.
+  [[nodiscard]] std::optional<Site> site_after(const Span& block, Bytes size,
+                                               Bytes page) const noexcept;
 
   /// The site in a vacant span that is known to be large enough.
   [[nodiscard]] Site site_in(Span& vacant, Request request, Bytes page) const;
@@ -131,9 +142,9 @@ class Placement {
   }
 
   [[nodiscard]] Request rounded(Request request) const noexcept;
-  const Span* place_aligned(Span& idle, Request request) noexcept;
-  const Span* make_live(Span& span, Bytes requested) noexcept;
-  void make_idle(Span& span) noexcept;
+  Span* place_aligned(Span& idle, Request request) noexcept;
+  Span* make_live(Span& span, Bytes requested) noexcept;
+  Span& make_idle(Span& span) noexcept;
   void make_vacant(Span& span) noexcept;
 
   /// Cuts `part` out of a free span. The result is in no list, and the rest stays free.
@@ -152,7 +163,7 @@ class Placement {
 
 // The hot path is here so that it can be inlined.
 
-[[gnu::always_inline]] inline const Span* Placement::place_quickly(Request request) noexcept {
+[[gnu::always_inline]] inline Span* Placement::place_quickly(Request request) noexcept {
   if (spans_.spare_count() < kRecordsPerCut || !blocks_.has_room()) [[unlikely]] {
     return nullptr;
   }
@@ -174,13 +185,13 @@ class Placement {
   return make_live(block, request.size);
 }
 
-inline void Placement::free(Span*& block) noexcept {
+inline Span& Placement::free(Span*& block) noexcept {
   Span& span = *block;
   blocks_.remove(block);
-  make_idle(span);
+  return make_idle(span);
 }
 
-inline const Span* Placement::make_live(Span& span, Bytes requested) noexcept {
+inline Span* Placement::make_live(Span& span, Bytes requested) noexcept {
   span.state = SpanState::live;
   span.serial = ++placed_blocks_;
   span.padding = static_cast<std::uint32_t>(span.size - requested);
@@ -188,7 +199,7 @@ inline const Span* Placement::make_live(Span& span, Bytes requested) noexcept {
   return &span;
 }
 
-[[gnu::always_inline]] inline void Placement::make_idle(Span& span) noexcept {
+[[gnu::always_inline]] inline Span& Placement::make_idle(Span& span) noexcept {
   Span* before = span.before;
   Span* after = span.after;
   const bool joins_before = is_in_state(before, SpanState::idle);
@@ -202,13 +213,16 @@ inline const Span* Placement::make_live(Span& span, Bytes requested) noexcept {
       spans_.absorb_before(*after);
     }
     idle_.update(*after);
-  } else if (joins_before) {
+    return *after;
+  }
+  if (joins_before) {
     spans_.absorb_after(*before);
     idle_.update(*before);
-  } else {
-    span.state = SpanState::idle;
-    idle_.insert(span);
+    return *before;
   }
+  span.state = SpanState::idle;
+  idle_.insert(span);
+  return span;
 }
 
 }  // namespace ullage::detail

@@ -32,7 +32,8 @@ struct alignas(64) Span {
   std::uint32_t padding = 0;  ///< If live: how much of `size` is rounding.
   std::uint16_t bin = 0;      ///< If free: its size class.
   SpanState state = SpanState::spare;
-  bool has_other_uses = false;  ///< If live: whether its free must wait for other streams.
+  bool has_other_uses : 1 = false;  ///< If live: whether its free must wait for other streams.
+  bool is_on_trial : 1 = false;     ///< If live: whether it is yet to prove dense. See Paging.
 
   [[nodiscard]] Address end() const noexcept { return address + size; }
   [[nodiscard]] Range range() const noexcept { return {address, end()}; }

@@ -44,6 +44,15 @@ class SpanStore {
     return front;
   }
 
+  /// Cuts the last `size` bytes off `span`, into a new span. Requires a spare record.
+  Span& split_back(Span& span, Bytes size) noexcept {
+    span.size -= size;
+    Span& back = create(Range::sized(span.end(), size));
+    link(&back, span.after);
+    link(&span, &back);
+    return back;
+  }
+
   /// Grows `span` over the span before it, whose record becomes spare.
   void absorb_before(Span& span) noexcept {
     Span& gone = *span.before;

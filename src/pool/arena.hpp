@@ -5,11 +5,13 @@
 #include <atomic>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "core/spin_lock.hpp"
 #include "core/tags.hpp"
 #include "placement/placement.hpp"
+#include "pool/paging.hpp"
 #include "streams/timeline.hpp"
 
 namespace ullage::detail {
@@ -59,12 +61,14 @@ struct Arena {
     lowest = std::min(lowest.load(), range.begin);
     highest = std::max(highest.load(), range.end);
     reserved_bytes += range.size();
+    ++address_changes;
     return placement.add_vacant(range);
   }
 
   /// Ends the claim, and with it the arena's hold on those addresses.
   void remove_addresses(Claim& claim) noexcept {
     reserved_bytes -= claim.range().size();
+    ++address_changes;
     claim.forget();
   }
 
@@ -77,6 +81,9 @@ struct Arena {
 
   /// Guards everything below. It starts a new cache line, because any thread reads the above.
   alignas(64) SpinLock lock;
+
+  /// How often an allocating thread has found another one here.
+  std::atomic<unsigned> collisions = 0;
 
   /// Whether a block was freed since its stream was last marked.
   bool has_unmarked_frees = false;
@@ -91,7 +98,7 @@ struct Arena {
   bool has_donated = false;
   bool keeps_memory = false;
 
-  /// Idle pages could make a `malloc` fail, sooner than anyone could notice and give them back.
+  /// Whether a hard limit counts idle pages, so that they could make a `malloc` fail.
   bool is_crowding = false;
 
   Bytes live_bytes = 0;
@@ -112,7 +119,9 @@ struct Arena {
   QuickStream quick_stream;
   Bytes reserved_bytes = 0;
   Bytes pending_bytes = 0;
+  std::uint64_t address_changes = 0;
   Placement placement;
+  std::optional<Paging> paging;  ///< Only in a job's host pool, and not for what has spilled.
 
   Presence presence = Presence::active;
 

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <span>
+
 #include "core/range.hpp"
 #include "pool/failure.hpp"
 #include "ullage/block.hpp"
@@ -25,6 +27,10 @@ class EventSink {
   /// Follows `allocated`, for a block that is in the next tier.
   virtual void spilled(Address address, SpillFigures figures, Stream stream) noexcept = 0;
   virtual void resident_changed(Bytes resident) noexcept = 0;
+  virtual void live_peak_rose(Bytes peak) noexcept = 0;
+
+  /// All the addresses that the pool now has, with or without pages.
+  virtual void addresses_changed(std::span<const Range> reserved) noexcept = 0;
   virtual void refused(const Refusal& refusal, Stream stream) noexcept = 0;
 
  protected:

@@ -28,6 +28,22 @@ std::optional<std::size_t> Lanes::take(const StreamView& view, Purpose purpose, 
   return lane;
 }
 
+void Lanes::separate_thread(Stream stream, std::size_t shared, Bytes granule) {
+  const bool is_plain = streams_ == nullptr || (trusts_streams() && !lanes_[shared].graph &&
+                                                small(shared).quick_stream.is(stream));
+  if (!is_plain || thread_lanes_.find(stream) || lanes_.size() >= kCapacity / 2) {
+    return;
+  }
+  if (thread_lanes_.is_full()) {
+    thread_lanes_.take_over_one(stream);
+    return;
+  }
+  const std::size_t lane = add_lane({}, granule);
+  lanes_[lane].timeline = lanes_[shared].timeline;
+  lanes_[lane].is_one_threads = true;
+  thread_lanes_.add(stream, lane);
+}
+
 std::size_t Lanes::take_by_handle(Stream stream, Bytes granule) {
   if (const std::size_t lane = guess(stream); lane != kNoLane) {
     return lane;
@@ -109,8 +125,15 @@ bool Lanes::is_kept_for_graph(std::size_t lane) const noexcept {
 
 std::optional<std::size_t> Lanes::find_or_make(const StreamView& view, Purpose purpose,
                                                Bytes granule) {
+  const auto suits = [&](std::size_t lane) {
+    return small(lane).serves(purpose) && (!view.timeline || belongs_to(lane, view));
+  };
+  const auto own = view.timeline ? lane_of_thread(view.timeline->stream()) : std::nullopt;
+  if (own && suits(*own)) {
+    return own;
+  }
   for (std::size_t lane = 0; lane < lanes_.size(); ++lane) {
-    if (small(lane).serves(purpose) && (!view.timeline || belongs_to(lane, view))) {
+    if (suits(lane) && !lanes_[lane].is_one_threads) {
       return lane;
     }
   }
@@ -131,6 +154,8 @@ std::optional<std::size_t> Lanes::find_spare(Purpose purpose) {
     if (lanes_[lane].graph || lanes_[lane].fence || has_unmarked_frees(lane)) {
       continue;
     }
+    thread_lanes_.remove(lane);
+    lanes_[lane].is_one_threads = false;
     large(lane).has_donated = false;
     large(lane).keeps_memory = false;
     if (!small(lane).serves(purpose)) {
@@ -168,13 +193,15 @@ std::size_t Lanes::add_lane(Purpose purpose, Bytes granule) {
 }
 
 void Lanes::open_hot_path(std::size_t lane, const StreamView& view) noexcept {
-  const Address handle = address_of(view.timeline->stream().handle);
-  for (std::size_t other = 0; other < lanes_.size(); ++other) {
-    if (guesses_[other] == handle) {
-      close_hot_path(other);
+  if (!lanes_[lane].is_one_threads) {
+    const Address handle = address_of(view.timeline->stream().handle);
+    for (std::size_t other = 0; other < lanes_.size(); ++other) {
+      if (guesses_[other] == handle) {
+        close_hot_path(other);
+      }
     }
+    guesses_[lane].store(handle, std::memory_order_relaxed);
   }
-  guesses_[lane].store(handle, std::memory_order_relaxed);
   small(lane).quick_stream = {view.timeline.get(), view.state.epoch};
   large(lane).quick_stream = small(lane).quick_stream;
 }

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "pool/arena.hpp"
+#include "pool/thread_lanes.hpp"
 #include "streams/device_streams.hpp"
 
 namespace ullage::detail {
@@ -21,6 +22,8 @@ namespace ullage::detail {
 ///
 /// A stream has a further lane for each tag that it uses, and for what it spills. Those are never
 /// on the hot path.
+///
+/// Threads that keep meeting on one stream's lane each get another for that stream.
 ///
 /// Where no work is queued, lanes are always settled, and serve only to keep threads apart.
 ///
@@ -44,6 +47,9 @@ class Lanes {
   /// The lane that the stream had last, or any, or `kNoLane`. Where work is queued,
   /// `Arena::quick_stream` tells if it may be used.
   [[nodiscard]] std::size_t guess(Stream stream) const noexcept {
+    if (const std::optional<std::size_t> own = lane_of_thread(stream)) [[unlikely]] {
+      return *own;
+    }
     const std::size_t count = arenas_.size() / kArenasPerLane;
     for (std::size_t lane = 0; lane < count; ++lane) {
       if (guesses_[lane].load(std::memory_order_relaxed) == address_of(stream.handle)) {
@@ -52,6 +58,14 @@ class Lanes {
     }
     return lane_for_others_.load(std::memory_order_relaxed);
   }
+
+  /// The lane that the calling thread has to itself for a stream. Like `guess`, it needs no lock.
+  [[nodiscard]] std::optional<std::size_t> lane_of_thread(Stream stream) const noexcept {
+    return thread_lanes_.is_empty() ? std::nullopt : thread_lanes_.find(stream);
+  }
+
+  /// Moves the calling thread from `shared`, which is its stream's lane, to one of its own.
+  void separate_thread(Stream stream, std::size_t shared, Bytes granule);
 
   /// The lane for a stream's plain blocks, where no work is queued.
   std::size_t take_by_handle(Stream stream, Bytes granule);
@@ -93,6 +107,7 @@ class Lanes {
     std::shared_ptr<Timeline> timeline;
     std::shared_ptr<DeviceWideFence> graph;
     Fence fence;  ///< After every free that is not unmarked.
+    bool is_one_threads = false;
   };
 
   /// On the host it is the default stream's handle, which finds the first lane before any other.
@@ -120,6 +135,7 @@ class Lanes {
   Arenas& arenas_;
   std::array<std::atomic<Address>, kCapacity> guesses_;
   std::atomic<std::size_t> lane_for_others_ = kNoLane;
+  ThreadLanes thread_lanes_;
   DeviceStreams* streams_;
   std::function<Fence()> mark_all_work_;
   std::vector<Lane> lanes_;

@@ -65,12 +65,7 @@ std::optional<Shortage> PageSupply::provide(Arena& arena, Request request) {
   if (auto shortage = rule_out(request, arenas_, backend_)) {
     return shortage;
   }
-  const Bytes small_blocks_page =
-      std::clamp(kLargestPageForSmallBlocks, capabilities_.small_page, capabilities_.large_page);
-  const Attempt roomy{.page = arena.is_large ? capabilities_.large_page : small_blocks_page,
-                      .recycles_above = worth_holding(request),
-                      .splits_above = worth_keeping_whole(request),
-                      .takes_from_donors = !capabilities_.recycling_is_cheap};
+  const Attempt roomy = roomy_attempt(arena, request);
   const Attempt tight{.page = capabilities_.small_page, .recycles_above = 0};
 
   std::optional<Shortage> shortage = try_to_provide(arena, request, roomy);
@@ -87,6 +82,49 @@ std::optional<Shortage> PageSupply::provide(Arena& arena, Request request) {
   }
   addresses_.relieve();
   return shortage;
+}
+
+bool PageSupply::provide_after(Arena& arena, const Span& block, Bytes size) {
+  const RunOfCalls run(backend_);
+  const Attempt tight{.page = capabilities_.small_page, .recycles_above = 0};
+  for (const Attempt attempt : {roomy_attempt(arena, {size - block.size}), tight}) {
+    const std::optional<Site> site = arena.placement.site_after(block, size, attempt.page);
+    if (site && !fill(arena, arena.placement.claim(*site), attempt)) {
+      return true;
+    }
+  }
+  return false;
+}
+
+bool PageSupply::provide_instead(Arena& arena, Request request, Bytes replaced) {
+  const auto count_again = [&] {
+    note_kept(replaced);
+    arena.live_bytes += replaced;
+  };
+  note_given_back(replaced);
+  arena.live_bytes -= replaced;
+  try {
+    const bool has_room = !provide(arena, request);
+    count_again();
+    return has_room;
+  } catch (const std::bad_alloc&) {
+    count_again();
+    throw;
+  }
+}
+
+void PageSupply::release_exactly(Arena& arena, Piece idle) {
+  std::vector<Claim> claims;
+  claims.push_back(arena.placement.claim(idle));
+  decommit(std::move(claims));
+  addresses_.relieve();
+}
+
+void PageSupply::make_way() {
+  release_idle(kUnlimited, Grain::fine);
+  if (backend_.address_room() != kUnlimited) {
+    addresses_.release_vacant();
+  }
 }
 
 void PageSupply::release_idle(Bytes wanted, Grain grain) {
@@ -131,7 +169,7 @@ Bytes PageSupply::idle_bytes(const Arena& arena) const noexcept {
 }
 
 bool PageSupply::crowds_the_process() const {
-  return std::min(backend_.address_room(), backend_.commit_room()) < resident();
+  return backend_.has_shared_limit();
 }
 
 std::uint64_t PageSupply::driver_calls() const noexcept {
@@ -148,15 +186,25 @@ void PageSupply::take_headroom(Arena& arena, Bytes size) {
   addresses_.relieve();
 }
 
+PageSupply::Attempt PageSupply::roomy_attempt(const Arena& arena, Request request) const noexcept {
+  const Bytes small_blocks_page =
+      std::clamp(kLargestPageForSmallBlocks, capabilities_.small_page, capabilities_.large_page);
+  return {.page = arena.is_large ? capabilities_.large_page : small_blocks_page,
+          .recycles_above = worth_holding(request),
+          .splits_above = worth_keeping_whole(request),
+          .takes_from_donors = !capabilities_.recycling_is_cheap};
+}
+
 Bytes PageSupply::worth_holding(Request request) const noexcept {
   if (!capabilities_.recycling_is_cheap) {
     return kUnlimited;
   }
-  if (budget() == kUnlimited) {
+  if (budget() == kUnlimited && capabilities_.moves_pages) {
     return 0;
   }
   // Each move leaves a hole that a later step may want filled, so a pool that always moves never
-  // settles. A budget says that there is memory to spare for that.
+  // settles. A budget says that there is memory to spare for that. Where pages cannot move, each
+  // hole costs faults, so it is worth the memory anyway.
   const Demand demand = demand_with(request, arenas_, remembered_live_peak());
   const Bytes peak = std::max(demand.earlier_peak, demand.live);
   return peak + peak / kLivePerSlackByte + kLeastSlack;

@@ -29,6 +29,17 @@ class PageSupply final : public Supply {
   [[nodiscard]] Bytes unit() const noexcept override { return capabilities_.small_page; }
   [[nodiscard]] std::uint64_t driver_calls() const noexcept override;
 
+  /// Makes idle room right after a block, for it to grow to `size`. False if there can be none.
+  [[nodiscard]] bool provide_after(Arena& arena, const Span& block, Bytes size);
+
+  /// `provide`, for a block that takes the place of `replaced` bytes of pages, which do not count
+  /// against the budget. If it succeeds, give those back with `release_exactly`.
+  [[nodiscard]] bool provide_instead(Arena& arena, Request request, Bytes replaced);
+  void release_exactly(Arena& arena, Piece idle);
+
+  /// Gives back every idle page, and the addresses that a limit would count.
+  void make_way();
+
   /// Takes a paused arena's pages. Any that the back end refuses stay in `Arena::mapped`.
   void withdraw_pages(Arena& arena) noexcept;
 
@@ -60,6 +71,7 @@ class PageSupply final : public Supply {
   };
 
   void take_headroom(Arena& arena, Bytes size) override;
+  [[nodiscard]] Attempt roomy_attempt(const Arena& arena, Request request) const noexcept;
 
   /// How far the pool may grow for this request before it recycles idle pages.
   [[nodiscard]] Bytes worth_holding(Request request) const noexcept;

@@ -15,6 +15,8 @@ void PageSupply::withdraw_pages(Arena& arena) noexcept {
     } catch (const std::bad_alloc&) {
       return false;
     }
+    // Reading zeros in place of a paused block would be worse than a crash.
+    backend_.set_trap(range, true);
     note_given_back(range.size());
     return true;
   });
@@ -57,6 +59,7 @@ void PageSupply::forget_idle_pages(Arena& arena) const {
   for (const Piece& piece : arena.placement.idle_pages(capabilities_.small_page)) {
     claims.push_back(arena.placement.claim(piece));
     claims.back().set_has_pages(false);
+    backend_.set_trap(piece.range, false);
   }
 }
 

@@ -66,6 +66,18 @@ Bytes PoolEngine::trim_without_waiting() noexcept {
   return release_idle(kUnlimited, Supply::Grain::fine);
 }
 
+void PoolEngine::make_way() noexcept {
+  const WholePoolLock guard(*this);
+  for (Arena* arena : arenas_.active_in(Tier::fast)) {
+    arena->is_crowding = supply_->crowds_the_process();
+  }
+  try {
+    pages_->make_way();
+  } catch (const std::bad_alloc&) {
+    // What is left goes at the next change.
+  }
+}
+
 Bytes PoolEngine::shed(Bytes wanted) noexcept {
   const WholePoolLock guard(*this);
   return release_idle(wanted, Supply::Grain::coarse);
@@ -173,6 +185,23 @@ void PoolEngine::give_back(Arena& arena, Range range) noexcept {
   }
 }
 
+void PoolEngine::lock_after_collision(Arena& arena) const noexcept {
+  if (!is_wholly_locked_.load(std::memory_order_relaxed)) {
+    arena.collisions.fetch_add(1, std::memory_order_relaxed);
+  }
+  arena.lock.lock();
+}
+
+bool PoolEngine::note_rise(Arena& arena) noexcept {
+  const Bytes before = live_peak(arenas_);
+  cover_live_bytes(arena, arenas_);
+  const Bytes peak = live_peak(arenas_);
+  if (peak > before && options_.sink != nullptr) {
+    options_.sink->live_peak_rose(excess_over(peak, cached_));
+  }
+  return peak > before;
+}
+
 Span* PoolEngine::find_live(const Block& block) noexcept {
   const std::uint64_t arena_index = BlockAccess::arena(block);
   if (arena_index >= arenas_.size()) {
@@ -245,6 +274,25 @@ void PoolEngine::report_resident() noexcept {
   }
 }
 
+void PoolEngine::report_addresses() noexcept {
+  std::uint64_t changes = 0;
+  for (const auto& arena : arenas_) {
+    changes += arena->address_changes;
+  }
+  if (std::exchange(reported_address_changes_, changes) == changes) {
+    return;
+  }
+  try {
+    std::vector<Range> reserved;
+    for (const auto& arena : arenas_) {
+      arena->placement.for_each_reserved_range([&](Range range) { reserved.push_back(range); });
+    }
+    options_.sink->addresses_changed(reserved);
+  } catch (const std::bad_alloc&) {
+    // The next change tells it.
+  }
+}
+
 Statistics PoolEngine::gather_statistics() const noexcept {
   Statistics figures;
   if (supply_->budget() != kUnlimited) {
@@ -280,6 +328,7 @@ Statistics PoolEngine::gather_statistics() const noexcept {
 
 void PoolEngine::lock() noexcept {
   mutex_.lock();
+  is_wholly_locked_.store(true, std::memory_order_relaxed);
   for (const auto& arena : arenas_) {
     arena->lock.lock();
   }
@@ -287,9 +336,13 @@ void PoolEngine::lock() noexcept {
 
 void PoolEngine::unlock() noexcept {
   report_resident();
+  if (options_.sink != nullptr) {
+    report_addresses();
+  }
   for (const auto& arena : arenas_) {
     arena->lock.unlock();
   }
+  is_wholly_locked_.store(false, std::memory_order_relaxed);
   mutex_.unlock();
 }
 

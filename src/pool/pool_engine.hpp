@@ -13,6 +13,7 @@
 
 #include "backend/backend.hpp"
 #include "backend/slab_backend.hpp"
+#include "core/pool_bypass.hpp"
 #include "pool/arena.hpp"
 #include "pool/block_access.hpp"
 #include "pool/event_sink.hpp"
@@ -24,6 +25,7 @@
 
 namespace ullage::detail {
 
+class HostBackend;
 class PageSupply;
 
 using AnyBackend = std::variant<Backend*, SlabBackend*>;
@@ -38,6 +40,14 @@ struct EngineOptions {
   bool is_host_visible = false;
 
   EventSink* sink = nullptr;
+
+  /// The back end again, for the host pool of a job that has not chosen a pool, and so must not
+  /// hold more memory than under `malloc`. See `Paging`. Only such a pool can `resize`.
+  HostBackend* paged = nullptr;
+
+  // These two are for such a pool, and run with no lock held.
+  std::function<void()> before_giving_back{};
+  std::function<void(Bytes)> kept{};  ///< Told how much freed memory an arena has kept.
 
   /// Frees every block that was noted as cached. Runs with no lock held.
   std::function<void()> release_cached{};
@@ -65,6 +75,7 @@ struct Terms {
 
   /// If not, the caller has more to try, and a failure is not counted.
   bool may_spill = true;
+  bool counts_refusal = true;
 };
 
 /// Addresses that all have pages, or would were they not paused.
@@ -105,6 +116,11 @@ class PoolEngine {
   FreeOutcome deallocate(const Block& block, Stream stream = {}) noexcept;
   FreeOutcome deallocate(Address address, Stream stream = {}) noexcept;
 
+  /// Changes the size of the block at `address`, which begins on a page, and copies none of it. It
+  /// stays where it is if it can, and otherwise its pages move, if `may_move`. Returns its address,
+  /// or nothing if it is as it was.
+  std::optional<Address> resize(Address address, Bytes size, bool may_move);
+
   [[nodiscard]] bool is_live(const Block& block) noexcept;
 
   // These two require a live block.
@@ -125,6 +141,9 @@ class PoolEngine {
 
   /// The same without waiting, so pages that queued work may touch stay.
   Bytes trim_without_waiting() noexcept;
+
+  /// For when the process has been given a hard limit: gives back all that the limit counts.
+  void make_way() noexcept;
 
   /// Gives back about `wanted` bytes of idle large pages. Returns how many bytes that was.
   Bytes shed(Bytes wanted) noexcept;
@@ -190,7 +209,7 @@ class PoolEngine {
   /// Keeps the pool from calling its back end, without stopping its hot path, for as long as it
   /// lives.
   struct Stillness {
-    std::unique_lock<std::mutex> lock;
+    std::unique_lock<PoolLock<>> lock;
     Bytes resident = 0;
     std::uint64_t driver_calls = 0;
   };
@@ -206,6 +225,7 @@ class PoolEngine {
   static constexpr std::size_t kSmallArena = 0;
   static constexpr std::size_t kLargeArena = 1;
   static constexpr std::uint64_t kAnySerial = 0;
+  static constexpr unsigned kCollisionsToSeparate = 32;
 
   static std::size_t arena_for(Bytes size, std::size_t lane) noexcept {
     return lane * Lanes::kArenasPerLane + (size <= kLargestSmallBlock ? kSmallArena : kLargeArena);
@@ -217,7 +237,7 @@ class PoolEngine {
 
   struct Placed {
     std::size_t arena_index = 0;
-    const Span* span = nullptr;
+    Span* span = nullptr;
   };
 
   /// A request, with all that decides where it goes.
@@ -238,6 +258,17 @@ class PoolEngine {
   FreeOutcome free_in(std::size_t arena_index, Address address, std::uint64_t serial,
                       Stream stream) noexcept;
   void give_back(Arena& arena, Range range) noexcept;
+
+  /// Waits for an arena that another thread holds, and counts that.
+  void lock_after_collision(Arena& arena) const noexcept;
+
+  // In pool_paging.cpp: what only a pool with `EngineOptions::paged` does.
+
+  /// Unlocks the arena.
+  void free_paged(Arena& arena, Span*& block, Stream stream) noexcept;
+  void shrink(std::size_t arena_index, Span& block, Bytes size);
+  bool grow_in_place(std::size_t arena_index, Span& block, Bytes size);
+  std::optional<Address> relocate(std::size_t arena_index, Span& block, Bytes size);
   FreeOutcome diagnose_bad_free(Address address) noexcept;
 
   // In pool_growth.cpp: what happens when the hot path cannot serve.
@@ -245,6 +276,9 @@ class PoolEngine {
   /// Small and large blocks peak at different times, so a lane's two arenas trade allowance in
   /// every step. This lets them, without stopping other lanes.
   Block allocate_within_lane(Request request, Stream stream) noexcept;
+
+  /// Gives the calling thread a lane of its own, if threads keep meeting in the one that it has.
+  void avoid_collisions(Request request, Stream stream) noexcept;
   Result<Block, Refusal> allocate_with_reclaim(const Order& order);
   Result<Block, Refusal> spill(const Order& order, Refusal refusal);
   Result<Block, Refusal> allocate_patiently(const Order& order);
@@ -271,6 +305,11 @@ class PoolEngine {
   std::vector<Fence> gather_fences();
   bool collect_pending();
   void report_resident() noexcept;
+  void report_addresses() noexcept;
+
+  /// Covers an arena's live bytes after they have risen, and returns whether that is a new peak.
+  bool note_rise(Arena& arena) noexcept;
+  void add_paging(Arena& arena) const noexcept;
   Bytes release_idle(Bytes wanted, Supply::Grain grain) noexcept;
   void release_idle_spill() noexcept;
   void note_spilled(const Block& block, Stream stream) noexcept;
@@ -290,9 +329,11 @@ class PoolEngine {
   Lanes lanes_{arenas_, supply_->alignment(), options_.streams};
 
   /// Guards everything below, and the supply and the lanes.
-  alignas(64) std::mutex mutex_;
+  alignas(64) PoolLock<> mutex_;
+  std::atomic<bool> is_wholly_locked_ = false;
   PendingFrees pending_;
   Bytes reported_resident_ = 0;
+  std::uint64_t reported_address_changes_ = 0;
   Bytes cached_ = 0;  ///< The arenas count it as live, and their allowances are that much higher.
   Bytes earlier_peak_ = 0;
   std::uint64_t refusals_ = 0;
@@ -324,14 +365,21 @@ class PoolEngine::WholePoolLock {
   }
   const std::size_t arena_index = arena_for(request.size, lane);
   Arena& arena = arenas_[arena_index];
-  const std::lock_guard guard(arena.lock);
+  const bool has_collided = !arena.lock.try_lock();
+  if (has_collided) [[unlikely]] {
+    lock_after_collision(arena);
+  }
+  const std::lock_guard guard(arena.lock, std::adopt_lock);
+  if (has_collided && arena.collisions >= kCollisionsToSeparate) [[unlikely]] {
+    return {};
+  }
   if (options_.streams != nullptr && !arena.quick_stream.is(stream)) [[unlikely]] {
     return {};
   }
   if (request.size > arena.live_allowance - arena.live_bytes) [[unlikely]] {
     return {};
   }
-  const Span* span = arena.placement.place_quickly(request);
+  Span* span = arena.placement.place_quickly(request);
   if (span == nullptr) [[unlikely]] {
     return {};
   }
@@ -353,7 +401,11 @@ inline FreeOutcome PoolEngine::deallocate(const Block& block, Stream stream) noe
 }
 
 inline FreeOutcome PoolEngine::deallocate(Address address, Stream stream) noexcept {
-  for (std::size_t index = 0; index < arenas_.size(); ++index) {
+  // A thread's own lane comes first, since the bounds of arenas can overlap.
+  const std::size_t first = lanes_.lane_of_thread(stream).value_or(0) * Lanes::kArenasPerLane;
+  const std::size_t count = arenas_.size();
+  for (std::size_t step = first; step < first + count; ++step) {
+    const std::size_t index = step < count ? step : step - count;
     if (arenas_[index].may_hold(address)) {
       const FreeOutcome outcome = free_in(index, address, kAnySerial, stream);
       if (outcome != FreeOutcome::not_live) {
@@ -365,9 +417,13 @@ inline FreeOutcome PoolEngine::deallocate(Address address, Stream stream) noexce
 }
 
 inline Block PoolEngine::admit(Placed placed, Stream stream) noexcept {
-  const Span& span = *placed.span;
+  Span& span = *placed.span;
+  Arena& arena = arenas_[placed.arena_index];
   const Bytes size = span.requested();
-  arenas_[placed.arena_index].live_bytes += size;
+  arena.live_bytes += size;
+  if (options_.paged != nullptr && arena.paging) [[unlikely]] {
+    arena.paging->prepare(span, span.range());
+  }
   if (options_.sink != nullptr) {
     options_.sink->allocated(span.address, size, stream);
   }
@@ -396,6 +452,10 @@ inline void PoolEngine::note_freed(Arena& arena, Range range, Stream stream) con
       return free_in_order(arena_index, address, serial, stream);
     }
     arena.has_unmarked_frees = true;
+  } else if (options_.paged != nullptr && arena.paging && arena.presence == Presence::active) {
+    guard.release();
+    free_paged(arena, block, stream);
+    return FreeOutcome::freed;
   }
   const Range range = Range::sized(address, block->requested());
   const bool gives_back = arena.gives_back(*block);

@@ -30,6 +30,7 @@ Shortage fault(const Error& error) {
 
 Result<Block, Refusal> PoolEngine::allocate(Request request, Stream stream, Terms terms) {
   if (terms.tag == kNoTag) {
+    avoid_collisions(request, stream);
     if (const Block block = allocate_quickly(request, stream); block.size() != 0) {
       return block;
     }
@@ -48,10 +49,28 @@ Result<Block, Refusal> PoolEngine::allocate(Request request, Stream stream, Term
     return result;
   }
   Refusal refusal = result.error();
-  if (terms.may_spill) {
+  if (terms.may_spill && terms.counts_refusal) {
     count_refusal(refusal, stream);
   }
   return refusal;
+}
+
+void PoolEngine::avoid_collisions(Request request, Stream stream) noexcept {
+  const std::size_t lane = lanes_.guess(stream);
+  if (lane == Lanes::kNoLane) {
+    return;
+  }
+  std::atomic<unsigned>& collisions = arenas_[arena_for(request.size, lane)].collisions;
+  if (collisions.load(std::memory_order_relaxed) < kCollisionsToSeparate) {
+    return;
+  }
+  const WholePoolLock guard(*this);
+  collisions = 0;
+  try {
+    lanes_.separate_thread(stream, lane, supply_->alignment());
+  } catch (const std::bad_alloc&) {
+    // The threads go on sharing.
+  }
 }
 
 Block PoolEngine::allocate_within_lane(Request request, Stream stream) noexcept {
@@ -145,13 +164,12 @@ Result<Block, Refusal> PoolEngine::allocate_slowly(const Order& order, const Str
       return Refusal{order.request.size, placed.error(), gather_statistics()};
     }
     Arena& arena = arenas_[placed->arena_index];
-    const Bytes peak_before = live_peak(arenas_);
     report_resident();
     block = admit(*placed, order.stream);
-    cover_live_bytes(arena, arenas_);
+    const bool is_new_peak = note_rise(arena);
     if (order.purpose.tier == Tier::spill) {
       note_spilled(block, order.stream);
-    } else if (live_peak(arenas_) > peak_before || supply_->resident() > resident_before) {
+    } else if (is_new_peak || supply_->resident() > resident_before) {
       supply_->keep_headroom(arena);
     }
     grown_to = supply_->resident() > resident_before ? supply_->resident() : 0;
@@ -177,7 +195,7 @@ Result<PoolEngine::Placed, Shortage> PoolEngine::place(const Order& order, const
   }
   const std::size_t arena_index = arena_for(request.size, *lane);
   Placement& placement = arenas_[arena_index].placement;
-  const Span* span = placement.place(request);
+  Span* span = placement.place(request);
   if (span == nullptr && collect_pending()) {
     span = placement.place(request);
   }
@@ -201,6 +219,7 @@ std::optional<std::size_t> PoolEngine::choose_lane(const Order& order, const Str
 Result<PoolEngine::Placed, Shortage> PoolEngine::grow(std::size_t lane, Request request) {
   const std::size_t arena_index = arena_for(request.size, lane);
   Arena& arena = arenas_[arena_index];
+  add_paging(arena);
   lanes_.poll_for(lane);
   Supply& supply = supply_for(arena.purpose.tier);
   std::optional<Shortage> shortage = supply.provide(arena, request);
@@ -215,7 +234,7 @@ Result<PoolEngine::Placed, Shortage> PoolEngine::grow(std::size_t lane, Request 
   }
   const bool is_crowding = supply_->crowds_the_process();
   for (Arena* each : arenas_.active_in(Tier::fast)) {
-    each->is_crowding = is_crowding && each->is_large;
+    each->is_crowding = is_crowding && (each->is_large || each->paging);
   }
   return Placed{arena_index, arena.placement.place(request)};
 }
@@ -225,7 +244,7 @@ std::optional<PoolEngine::Placed> PoolEngine::borrow(std::size_t lane, Request r
   for (std::size_t index = 0; index < arenas_.size(); ++index) {
     const bool is_free = !arenas_[index].is_busy || index / Lanes::kArenasPerLane == lane;
     const bool is_usable = is_free && arenas_[index].serves(purpose);
-    if (const Span* span = is_usable ? arenas_[index].placement.place(request) : nullptr) {
+    if (Span* span = is_usable ? arenas_[index].placement.place(request) : nullptr) {
       return Placed{index, span};
     }
   }

@@ -49,7 +49,7 @@ class Supply {
   /// How much of the arena could be given back, were it not busy.
   [[nodiscard]] virtual Bytes idle_bytes(const Arena& arena) const noexcept = 0;
 
-  /// Whether a hard limit has left the rest of the process less room than the pool holds.
+  /// Whether a hard limit counts idle pages against the rest of the process.
   [[nodiscard]] virtual bool crowds_the_process() const { return false; }
 
   [[nodiscard]] virtual Bytes alignment() const noexcept = 0;
@@ -100,6 +100,9 @@ class Supply {
     resident_peak_ = std::max(resident_peak_, resident_);
   }
   void note_given_back(Bytes size) noexcept { resident_ -= size; }
+
+  /// Counts pages again that were left out for a moment, with no effect on the peak.
+  void note_kept(Bytes size) noexcept { resident_ += size; }
 
  private:
   Bytes own_budget_;

@@ -1,62 +1,69 @@
 #include "runtime/background_thread.hpp"
 
-#include <pthread.h>
-
 #include <csignal>
-#include <memory>
 #include <system_error>
 
-#include "core/thread_name.hpp"
+#include "core/pool_bypass.hpp"
+#include "core/thread.hpp"
 
 namespace ullage::detail {
 namespace {
 
-using Work = std::function<void()>;
-
 /// The usual 8 MiB would count against `ulimit -v` and `ulimit -d`.
 constexpr std::size_t kStackSize = std::size_t{512} * 1024;
 
-void* run(void* argument) {
-  const std::unique_ptr<Work> work(static_cast<Work*>(argument));
-  name_this_thread("ullage");
-  (*work)();
-  return nullptr;
-}
-
-int start_detached(Work* work, std::size_t stack_size) {
-  pthread_attr_t attributes;
-  ::pthread_attr_init(&attributes);
-  ::pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
-  if (stack_size != 0) {
-    ::pthread_attr_setstacksize(&attributes, stack_size);
-  }
-  pthread_t thread{};
-  const int error_number = ::pthread_create(&thread, &attributes, run, work);
-  ::pthread_attr_destroy(&attributes);
-  return error_number;
-}
-
 }  // namespace
 
-void start_background_thread(std::function<void()> work) {
-  auto owned = std::make_unique<Work>(std::move(work));
-
+BackgroundThread::BackgroundThread(Work work) : work_(std::move(work)) {
   // A thread starts with its parent's signal mask.
   sigset_t all;
   sigset_t previous;
   sigfillset(&all);
   ::pthread_sigmask(SIG_SETMASK, &all, &previous);
-  int error_number = start_detached(owned.get(), kStackSize);
+  int error_number = start(kStackSize);
   if (error_number == EINVAL) {
     // The program's thread-local data does not fit in a small stack.
-    error_number = start_detached(owned.get(), 0);
+    error_number = start(0);
   }
   ::pthread_sigmask(SIG_SETMASK, &previous, nullptr);
-
   if (error_number != 0) {
     throw std::system_error(error_number, std::generic_category(), "cannot start a thread");
   }
-  static_cast<void>(owned.release());
+}
+
+BackgroundThread::~BackgroundThread() {
+  {
+    const std::lock_guard guard(mutex_);
+    must_end_ = true;
+  }
+  wake_.notify_one();
+  ::pthread_join(thread_, nullptr);
+  wait_until_unlisted(task_);
+}
+
+void* BackgroundThread::run(void* self) {
+  auto& thread = *static_cast<BackgroundThread*>(self);
+  const PoolBypass bypass;
+  name_this_thread("ullage");
+  thread.task_ = this_task();
+  while (const std::optional<std::chrono::microseconds> pause = thread.work_()) {
+    std::unique_lock guard(thread.mutex_);
+    if (thread.wake_.wait_for(guard, *pause, [&] { return thread.must_end_; })) {
+      break;
+    }
+  }
+  return nullptr;
+}
+
+int BackgroundThread::start(std::size_t stack_size) {
+  pthread_attr_t attributes;
+  ::pthread_attr_init(&attributes);
+  if (stack_size != 0) {
+    ::pthread_attr_setstacksize(&attributes, stack_size);
+  }
+  const int error_number = ::pthread_create(&thread_, &attributes, run, this);
+  ::pthread_attr_destroy(&attributes);
+  return error_number;
 }
 
 }  // namespace ullage::detail

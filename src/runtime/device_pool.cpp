@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "backend/host/host_backend.hpp"
 #include "core/errors.hpp"
 #include "core/size_text.hpp"
 #include "core/weak_list.hpp"
@@ -85,8 +86,7 @@ Result<std::shared_ptr<DevicePool>> DevicePool::create(const PoolOptions& option
                                      .virtual_memory = options.virtual_memory,
                                      .budget = options.budget_bytes.value_or(kUnlimited),
                                      .check_room = room_check_for((*device)->info(), options.kind),
-                                     .huge_pages = options.huge_pages,
-                                     .sample_touches = run.has_value()});
+                                     .huge_pages = options.huge_pages});
   if (!memory) {
     return with_prefix("cannot make that pool on " + options.device, memory.error());
   }
@@ -307,8 +307,13 @@ PoolEngine DevicePool::make_engine(const PoolOptions& options) {
                        .sink = reporter_.get(),
                        .release_cached = [this] { release_caches(this); },
                        .reclaim = options.reclaim};
-  if (device_.is_host()) {
-    engine.grew = [](Bytes resident) { HostPools::instance().note_growth(resident); };
+  const auto watch = [](Bytes size) { HostPools::instance().watch(size); };
+  if (reporter_) {
+    engine.paged = &static_cast<HostBackend&>(source());
+    engine.before_giving_back = [this] { measure_presence(); };
+    engine.kept = watch;
+  } else if (device_.is_host()) {
+    engine.grew = watch;
   }
   if (next_tier_) {
     engine.before_growth = [this](Bytes size) { follow_limit(size); };
@@ -334,7 +339,7 @@ void DevicePool::follow_limit(Bytes size) {
 void DevicePool::note_spill(Bytes size) noexcept {
   next_tier_->announce(device_.info().name, reporter_.get());
   if (device_.is_host()) {
-    HostPools::instance().note_growth(kUnlimited);
+    HostPools::instance().watch(kUnlimited);
   }
   try {
     if (spill_file() != nullptr) {

@@ -107,12 +107,8 @@ class DevicePool {
 
   [[nodiscard]] RunReporter* reporter() const noexcept { return reporter_.get(); }
 
-  /// Tells `ullage run` if huge pages are being wasted on blocks that are barely written.
-  void look_for_sparse_pages() noexcept;
-
-  /// Tells `ullage run` how much the process holds outside this pool. From outside the process,
-  /// pool pages that were never touched would hide some of it.
-  void measure_outside();
+  /// Tells `ullage run` how much of the pool is in memory, if that may be a new peak.
+  void measure_presence() noexcept;
 
   void before_fork() noexcept;
   void after_fork(bool in_child) noexcept;
@@ -143,6 +139,7 @@ class DevicePool {
   Pauser pauser_{*this};
   std::set<DeviceStreams*> peers_;  ///< Changed only while the pool's pages are held still.
   Bytes inherited_live_ = 0;
+  std::atomic<std::uint64_t> record_when_measured_ = 0;
 };
 
 }  // namespace ullage::detail

@@ -1,6 +1,5 @@
 // What only the host's pools do: living with the rest of the process, and with its forks.
 
-#include "backend/host/host_backend.hpp"
 #include "backend/host/system_memory.hpp"
 #include "runtime/device_pool.hpp"
 
@@ -14,24 +13,18 @@ Bytes DevicePool::bytes_present() {
   return present;
 }
 
-void DevicePool::look_for_sparse_pages() noexcept {
-  if (reporter_) {
-    const PoolEngine::Stillness still = engine_.hold_pages_still();
-    reporter_->note_barely_written(static_cast<HostBackend&>(source()).barely_written());
+void DevicePool::measure_presence() noexcept {
+  // It walks the pool's pages, so it waits until the process has a clearly higher peak.
+  const std::uint64_t record = os::resident_record();
+  const std::uint64_t earlier = record_when_measured_;
+  if (record <= earlier + earlier / 256 || !os::reports_presence()) {
+    return;
   }
-}
-
-void DevicePool::measure_outside() {
-  // The process is read first, so that pool pages touched meanwhile cannot count as outside.
-  const std::uint64_t driver_calls = engine_.statistics().driver_calls;
-  const Bytes resident = os::memory_of().resident();
-  Bytes present = 0;
-  for (const ResidentRun& run : engine_.resident_runs()) {
-    present += os::bytes_present(run.range);
-  }
-  const bool pool_was_still = engine_.statistics().driver_calls == driver_calls;
-  if (pool_was_still) {
-    reporter_->note_outside(excess_over(resident, present));
+  record_when_measured_ = record;
+  try {
+    reporter_->note_present(bytes_present());
+  } catch (const std::bad_alloc&) {
+    // The command's own samples remain.
   }
 }
 
@@ -52,18 +45,21 @@ void DevicePool::tend_spill(Bytes available, Bytes writable) {
 }
 
 void DevicePool::before_fork() noexcept {
+  if (reporter_) {
+    measure_presence();
+  }
   engine_.before_fork();
   if (FileBackend* file = spill_file()) {
     file->before_fork();
   }
   if (reporter_) {
-    reporter_->hold_trace_still();
+    reporter_->before_fork();
   }
 }
 
 void DevicePool::after_fork(bool in_child) noexcept {
   if (reporter_) {
-    reporter_->let_trace_go();
+    reporter_->after_fork();
   }
   if (FileBackend* file = spill_file()) {
     file->after_fork(in_child);
@@ -74,6 +70,8 @@ void DevicePool::after_fork(bool in_child) noexcept {
     inherited_live_ = inherited.live_bytes;
     if (reporter_) {
       reporter_->after_fork_in_child(inherited);
+      engine_.restart_peak();
+      record_when_measured_ = 0;
     }
   }
 }

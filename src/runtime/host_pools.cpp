@@ -1,11 +1,9 @@
 #include "runtime/host_pools.hpp"
 
 #include <cstdlib>
-#include <thread>
 
 #include "backend/host/system_memory.hpp"
 #include "core/fork.hpp"
-#include "runtime/background_thread.hpp"
 
 namespace ullage::detail {
 namespace {
@@ -67,47 +65,47 @@ Result<std::shared_ptr<DevicePool>> HostPools::shared_pool() {
   if (pool) {
     shared_pool_ = *pool;
     shared_pool_->mark_shared();
-    // Freed tensors leave their pages as they were, so even a short job can be judged at its end.
-    static_cast<void>(std::atexit([] { instance().shared_pool_->look_for_sparse_pages(); }));
+    has_shared_pool_ = true;
+    if (*run) {
+      static_cast<void>(std::atexit([] { instance().shared_pool_->measure_presence(); }));
+    }
   }
   return pool;
 }
 
-void HostPools::note_growth(Bytes resident) noexcept {
-  if (resident < IdleWatcher::kLeastWorthWatching) {
+void HostPools::watch(Bytes size) noexcept {
+  // A thread that holds one of these locks may be freeing a block.
+  if (size < IdleWatcher::kLeastWorthWatching || is_watching_ || PoolBypass::is_active()) {
     return;
   }
-  const std::lock_guard guard(mutex_);
-  if (watcher_) {
-    return;
-  }
+  const std::lock_guard guard(thread_mutex_);
   try {
-    if (addresses_are_scarce()) {
+    if (is_watching_ || addresses_are_scarce()) {
       return;
     }
+    thread_.reset();
     watcher_.emplace();
-    start_background_thread([this] { watch(); });
+    is_watching_ = true;
+    thread_.emplace([this] { return look(); });
   } catch (const std::exception&) {
-    // The pools work without it, and the next growth tries again.
-    watcher_.reset();
+    // The pools work without it, and the next call tries again.
+    is_watching_ = false;
   }
 }
 
-void HostPools::watch() noexcept {
-  for (;;) {
-    std::unique_lock guard(mutex_);
-    const std::optional<std::chrono::microseconds> pause = watcher_->look(pools_);
-    if (!pause) {
-      watcher_.reset();
-      return;
-    }
-    guard.unlock();
-    std::this_thread::sleep_for(*pause);
-  }
+std::optional<std::chrono::microseconds> HostPools::look() noexcept {
+  const std::lock_guard guard(mutex_);
+  const std::optional<std::chrono::microseconds> pause = watcher_->look(pools_);
+  is_watching_ = pause.has_value();
+  return pause;
 }
 
 void HostPools::before_fork() noexcept {
   pausing_mutex().lock();
+  thread_mutex_.lock();
+  thread_.reset();
+  watcher_.reset();
+  is_watching_ = false;
   shared_pool_mutex_.lock();
   mutex_.lock();
   for (DevicePool* pool : pools_) {
@@ -119,12 +117,9 @@ void HostPools::after_fork(bool in_child) noexcept {
   for (DevicePool* pool : pools_) {
     pool->after_fork(in_child);
   }
-  if (in_child) {
-    // Its thread did not come with us.
-    watcher_.reset();
-  }
   mutex_.unlock();
   shared_pool_mutex_.unlock();
+  thread_mutex_.unlock();
   pausing_mutex().unlock();
 }
 

@@ -1,11 +1,13 @@
 #pragma once
 
+#include <atomic>
 #include <functional>
 #include <memory>
 #include <mutex>
 #include <optional>
 #include <vector>
 
+#include "runtime/background_thread.hpp"
 #include "runtime/device_pool.hpp"
 #include "runtime/idle_watcher.hpp"
 
@@ -23,25 +25,32 @@ class HostPools {
 
   /// The process's shared pool, made on first use.
   Result<std::shared_ptr<DevicePool>> shared_pool();
+  [[nodiscard]] bool has_shared_pool() const noexcept { return has_shared_pool_; }
 
-  /// Starts the watcher's thread once a pool is large enough to be worth it.
-  void note_growth(Bytes resident) noexcept;
+  /// Starts the watcher's thread if `size`, which may be idle, is enough to be worth it. A fork
+  /// ends the thread, since Python warns of any that it finds.
+  void watch(Bytes size) noexcept;
 
  private:
   HostPools();
 
-  void watch() noexcept;
+  std::optional<std::chrono::microseconds> look() noexcept;
 
   void before_fork() noexcept;
   void after_fork(bool in_child) noexcept;
 
-  /// Taken before `mutex_`, which is taken before any pool's own locks.
-  std::mutex shared_pool_mutex_;
-  std::shared_ptr<DevicePool> shared_pool_;
+  // These locks are taken in this order, and all before any pool's own.
+  PoolLock<> thread_mutex_;
+  std::optional<BackgroundThread> thread_;
+  std::optional<IdleWatcher> watcher_;
+  std::atomic<bool> is_watching_ = false;
 
-  std::mutex mutex_;
+  PoolLock<> shared_pool_mutex_;
+  std::shared_ptr<DevicePool> shared_pool_;
+  std::atomic<bool> has_shared_pool_ = false;
+
+  PoolLock<> mutex_;
   std::vector<DevicePool*> pools_;
-  std::optional<IdleWatcher> watcher_;  ///< Set while its thread runs.
 };
 
 }  // namespace ullage::detail

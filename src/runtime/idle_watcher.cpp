@@ -58,7 +58,7 @@ bool IdleWatcher::tend(std::span<DevicePool* const> pools) {
   const auto now = std::chrono::steady_clock::now();
   for (DevicePool* pool : pools) {
     if (pool->serves_ullage_run()) {
-      run_observer_.observe(*pool, {now, process_, os::processor_time()});
+      tend_jobs_pool(*pool, now);
     }
   }
   if (now < next_slow_check_) {
@@ -75,6 +75,17 @@ bool IdleWatcher::tend(std::span<DevicePool* const> pools) {
   }
   // A process ends with its last thread, which must not be ours.
   return !os::is_last_thread();
+}
+
+void IdleWatcher::tend_jobs_pool(DevicePool& pool, std::chrono::steady_clock::time_point now) {
+  const RunReporter& reporter = *pool.reporter();
+  const Bytes idle = excess_over(reporter.counters().resident, reporter.counters().live());
+  const Bytes unwanted =
+      std::max(decay_.observe(now, idle), excess_over(idle, reporter.job().room_for_idle_pages()));
+  if (unwanted >= kLeastWorthWatching) {
+    pool.measure_presence();
+    pool.engine().shed(unwanted);
+  }
 }
 
 Bytes IdleWatcher::take_reading(std::span<DevicePool* const> pools) {

@@ -9,12 +9,15 @@
 #include "ledger/host_memory.hpp"
 #include "ledger/outside_growth.hpp"
 #include "runtime/device_pool.hpp"
-#include "runtime/run_observer.hpp"
+#include "runtime/idle_decay.hpp"
 
 namespace ullage::detail {
 
 /// Gives idle pages back when someone else needs the memory: as the rest of the process grows, and
 /// when the container or the machine runs short. Nothing announces either, so it polls.
+///
+/// The kernel can take a job's idle pages by itself, but until it does they count in the resident
+/// size. So those also go when other processes of the job grow, and when they stay idle.
 class IdleWatcher {
  public:
   static constexpr Bytes kLeastWorthWatching = 16 * kMiB;
@@ -28,6 +31,8 @@ class IdleWatcher {
   /// Returns whether to go on.
   bool tend(std::span<DevicePool* const> pools);
 
+  void tend_jobs_pool(DevicePool& pool, std::chrono::steady_clock::time_point now);
+
   /// Reads `process_`, and returns how much the pools held at that moment.
   Bytes take_reading(std::span<DevicePool* const> pools);
 
@@ -35,7 +40,7 @@ class IdleWatcher {
   os::ProcessMemory process_;
   HostLedger ledger_;
   OutsideGrowth growth_;
-  RunObserver run_observer_;
+  IdleDecay decay_;
   std::vector<PoolEngine::Stillness> stillness_;
   std::chrono::steady_clock::time_point next_slow_check_;
 };

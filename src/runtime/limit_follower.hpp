@@ -5,7 +5,7 @@
 #include <optional>
 
 #include "ledger/host_memory.hpp"
-#include "runtime/run/settings.hpp"
+#include "runtime/run/ranks.hpp"
 
 namespace ullage::detail {
 

@@ -5,6 +5,7 @@
 #include "core/disk.hpp"
 #include "core/log.hpp"
 #include "core/text.hpp"
+#include "runtime/run/ranks.hpp"
 #include "runtime/run/run_reporter.hpp"
 
 namespace ullage::detail {
@@ -51,7 +52,7 @@ void NextTier::announce(const std::string& device, const RunReporter* reporter) 
     return;
   }
   try {
-    if (reporter != nullptr && !reporter->is_first_to("spill")) {
+    if (reporter != nullptr && !reporter->settings().is_first_to("spill-" + rank_label(rank_among_others()))) {
       return;
     }
     const std::optional<std::uint64_t> rank = launcher_rank();

@@ -7,9 +7,22 @@ namespace {
 /// it calls later is still part of what another thread asked for.
 thread_local bool works_for_another = false;
 
+thread_local const std::vector<SourcePlace>* native_frames = nullptr;
+
 }  // namespace
 
+NativeSite::NativeSite(std::vector<SourcePlace> frames) noexcept : frames_(std::move(frames)) {
+  native_frames = frames_.empty() ? nullptr : &frames_;
+}
+
+NativeSite::~NativeSite() {
+  native_frames = nullptr;
+}
+
 Result<Id> CallSites::current(Id device, Writer& writer) {
+  if (native_frames != nullptr) {
+    return define_all(*native_frames, writer);
+  }
   read_python_stack(frames_);
   works_for_another |= frames_.empty();
   Id& latest = latest_by_device_[device];
@@ -50,6 +63,14 @@ Result<Id> CallSites::site_of(PythonFrame frame, Id caller, Writer& writer) {
   Result<Id> site = place ? define(*place, caller, writer) : caller;
   if (site) {
     code.sites.emplace(key, *site);
+  }
+  return site;
+}
+
+Result<Id> CallSites::define_all(const std::vector<SourcePlace>& frames, Writer& writer) {
+  Result<Id> site = Id{0};
+  for (auto frame = frames.rbegin(); site && frame != frames.rend(); ++frame) {
+    site = define(*frame, *site, writer);
   }
   return site;
 }

@@ -12,7 +12,20 @@
 
 namespace ullage::detail::trace {
 
-/// Gives ids to Python stacks, and defines each in the trace when it first appears. Not
+/// While it lives, these native frames, innermost first, are the site of the thread's allocations.
+/// They are found in advance, since that is not safe under a pool's lock.
+class NativeSite {
+ public:
+  explicit NativeSite(std::vector<SourcePlace> frames) noexcept;
+  NativeSite(const NativeSite&) = delete;
+  NativeSite& operator=(const NativeSite&) = delete;
+  ~NativeSite();
+
+ private:
+  std::vector<SourcePlace> frames_;
+};
+
+/// Gives ids to call stacks, and defines each in the trace when it first appears. Not
 /// thread-safe.
 class CallSites {
  public:
@@ -32,6 +45,7 @@ class CallSites {
   KnownCode& known_code(PythonFrame frame);
   Result<Id> site_of(PythonFrame frame, Id caller, Writer& writer);
   Result<Id> define(const SourcePlace& place, Id caller, Writer& writer);
+  Result<Id> define_all(const std::vector<SourcePlace>& frames, Writer& writer);
 
   std::vector<PythonFrame> frames_;
   std::unordered_map<const void*, KnownCode> codes_;

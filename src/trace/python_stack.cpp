@@ -155,6 +155,14 @@ std::optional<std::string> unreadable_python() {
   return std::string(version.substr(0, version.find(" (")));
 }
 
+const void* python_interpreter() noexcept {
+  return reinterpret_cast<const void*>(interpreter.is_running);
+}
+
+bool is_running_python() noexcept {
+  return interpreter.layout != nullptr && innermost_frame(*interpreter.layout) != nullptr;
+}
+
 void read_python_stack(std::vector<PythonFrame>& frames) {
   frames.clear();
   if (interpreter.layout == nullptr) {

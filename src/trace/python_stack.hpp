@@ -38,6 +38,12 @@ struct SourcePlace {
 /// The version of this process's Python, if it has one whose stacks cannot be read.
 std::optional<std::string> unreadable_python();
 
+/// An address in this process's Python interpreter, or null if it has none.
+const void* python_interpreter() noexcept;
+
+/// Whether the calling thread has a stack that `read_python_stack` would find.
+bool is_running_python() noexcept;
+
 /// Replaces `frames` with the innermost few hundred, innermost first.
 void read_python_stack(std::vector<PythonFrame>& frames);
 

@@ -13,8 +13,8 @@ std::uint64_t in_nanoseconds(std::chrono::nanoseconds duration) {
 
 }  // namespace
 
-Result<Recorder> Recorder::start(const std::string& path, std::optional<std::uint64_t> rank) {
-  Result<Writer> writer = Writer::create(path);
+Result<Recorder> Recorder::start(const std::string& path, std::optional<std::uint64_t> rank, Tail* tail) {
+  Result<Writer> writer = Writer::create(path, tail);
   if (!writer) {
     return writer.error();
   }
@@ -24,10 +24,17 @@ Result<Recorder> Recorder::start(const std::string& path, std::optional<std::uin
       .start_unix_ns = in_nanoseconds(std::chrono::system_clock::now().time_since_epoch()),
       .writer_version = kVersion,
       .rank = rank};
-  if (const Status status = writer->write(process); !status) {
+  Status status = writer->write(process);
+  status = status ? writer->flush() : status;
+  if (!status) {
     return status.error();
   }
-  return Recorder(std::move(*writer));
+  return Recorder(std::move(*writer), process);
+}
+
+Status Recorder::note_rank(std::uint64_t rank) {
+  process_.rank = rank;
+  return writer_.write(process_);
 }
 
 Result<Context> Recorder::context_for(const Device& device, Stream stream, bool with_site) {

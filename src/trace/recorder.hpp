@@ -17,7 +17,7 @@ namespace ullage::detail::trace {
 class Recorder {
  public:
   static Result<Recorder> start(const std::string& path,
-                                std::optional<std::uint64_t> rank = std::nullopt);
+                                std::optional<std::uint64_t> rank = std::nullopt, Tail* tail = nullptr);
 
   /// Fills in the event's context, and writes it.
   template <typename Event>
@@ -37,10 +37,12 @@ class Recorder {
     return writer_.write(std::move(event));
   }
 
-  [[nodiscard]] Bytes size() const noexcept { return writer_.size(); }
+  /// Describes the process again, now with a rank.
+  Status note_rank(std::uint64_t rank);
+  Status flush() { return writer_.flush(); }
 
  private:
-  explicit Recorder(Writer writer) : writer_(std::move(writer)) {}
+  Recorder(Writer writer, Process process) : writer_(std::move(writer)), process_(std::move(process)) {}
 
   /// The host's small blocks are many, and add up to little.
   static bool needs_site(const Device& device, const Allocate& event) noexcept {
@@ -55,6 +57,7 @@ class Recorder {
   Result<Id> id_of_threads_tag();
 
   Writer writer_;
+  Process process_;
   CallSites sites_;
   std::unordered_set<Id> devices_;
   std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();

@@ -8,10 +8,6 @@
 namespace ullage::detail::trace {
 namespace {
 
-/// A multiple of every system's page size.
-constexpr Bytes kWindowUnit = 64 * kKiB;
-constexpr Bytes kLargestWindow = kMiB;
-
 void append_number(std::string& bytes, std::uint64_t value) {
   for (; value >= 0x80; value >>= 7) {
     bytes += static_cast<char>(value | 0x80);
@@ -52,12 +48,11 @@ struct Encoder {
 
 }  // namespace
 
-Result<Writer> Writer::create(const std::string& path) {
+Result<Writer> Writer::create(const std::string& path, Tail* tail) {
   Result<File> file = File::open(path, File::Mode::open_or_create);
   if (!file) {
     return file.error();
   }
-  // Cutting a file short under another writer's window would kill that process.
   if (!file->try_lock()) {
     return Error(ErrorCode::invalid_argument,
                  quote(path) + " is being recorded by another process");
@@ -65,8 +60,8 @@ Result<Writer> Writer::create(const std::string& path) {
   if (const Status status = file->resize(0); !status) {
     return status.error();
   }
-  Writer writer(std::move(*file));
-  if (const Status status = writer.append(header()); !status) {
+  Writer writer(std::move(*file), path, tail);
+  if (const Status status = writer.write_out(header()); !status) {
     return status.error();
   }
   return writer;
@@ -91,34 +86,57 @@ Status Writer::write(Record record) {
   return status;
 }
 
-Status Writer::append(std::string_view bytes) {
-  if (size_ + bytes.size() > window_offset_ + window_.bytes().size()) {
-    const Bytes offset = round_down(size_, kWindowUnit);
-    const Bytes needed = size_ - offset + bytes.size();
-    const Bytes ahead = std::min(size_, kLargestWindow);
-    Result<FileWindow> window = file_.map(offset, round_up(needed + ahead, kWindowUnit));
-    if (!window) {
-      return window.error();
-    }
-    window_ = std::move(*window);
-    window_offset_ = offset;
-  }
+Status Writer::flush() {
+  return size_ > written_ ? write_out({tail_->bytes.data(), size_ - written_}) : Status();
+}
 
-  // The first byte goes in last. Until then a reader sees a zero there, which ends the trace.
-  std::byte* start = window_.bytes().data() + (size_ - window_offset_);
-  std::memcpy(start + 1, bytes.data() + 1, bytes.size() - 1);
-  // The built-in stands for `std::atomic_ref`, which Apple's library gained late.
-  __atomic_store_n(reinterpret_cast<char*>(start), bytes.front(), __ATOMIC_RELEASE);
+Status Writer::append(std::string_view bytes) {
+  const Bytes capacity = tail_ != nullptr ? tail_->bytes.size() : 0;
+  if (size_ - written_ + bytes.size() > capacity) {
+    if (Status status = flush(); !status) {
+      return status;
+    }
+  }
+  if (bytes.size() > capacity) {
+    return write_out(bytes);
+  }
+  std::memcpy(tail_->bytes.data() + (size_ - written_), bytes.data(), bytes.size());
   size_ += bytes.size();
+  tail_->size.store(size_, std::memory_order_release);
   return {};
 }
 
-Status cut_padding(const std::string& path, Bytes size) {
+Status Writer::write_out(std::string_view bytes) {
+  if (file_.size().value_or(written_) != written_) {
+    return Error(ErrorCode::system, quote(path_) + " has been overwritten");
+  }
+  if (Status status = file_.write_at(written_, std::as_bytes(std::span(bytes))); !status) {
+    return status;
+  }
+  written_ += bytes.size();
+  size_ = written_;
+  if (tail_ != nullptr) {
+    tail_->written = written_;
+    tail_->size = size_;
+  }
+  return {};
+}
+
+Status complete(const std::string& path, const Tail& tail) {
   Result<File> file = File::open(path, File::Mode::update);
   if (!file) {
     return file.error();
   }
-  return file->try_lock() ? file->resize(size) : Status();
+  if (!file->try_lock()) {
+    return {};
+  }
+  // The writer may have been killed in the middle of writing these same bytes.
+  const Bytes size = file->size().value_or(0);
+  const Bytes missing = std::min<Bytes>(excess_over(tail.size, tail.written), tail.bytes.size());
+  if (size < tail.written || size >= tail.size) {
+    return {};
+  }
+  return file->write_at(tail.written, std::as_bytes(std::span(tail.bytes).first(missing)));
 }
 
 }  // namespace ullage::detail::trace

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <array>
+#include <atomic>
 #include <string>
 
 #include "core/file.hpp"
@@ -7,34 +9,46 @@
 
 namespace ullage::detail::trace {
 
-/// Appends records to a trace through a window shared with the file. So a record costs no system
-/// call, and is in the file, whole or not at all, whenever the process is killed. Not thread-safe.
+/// The records that are not in a trace's file yet. It lives in memory that outlasts a kill, so that
+/// `complete` can add them.
+struct Tail {
+  std::atomic<Bytes> written;  ///< How much of the trace is in the file.
+  std::atomic<Bytes> size;     ///< The same, with `bytes`.
+  std::array<char, 16 * kKiB> bytes;
+};
+
+/// Appends records to a trace. The file is not mapped, so nothing that is done to it can harm the
+/// process. Not thread-safe.
 class Writer {
  public:
-  /// Starts a trace at `path`, replacing any file there that no other writer has open.
-  static Result<Writer> create(const std::string& path);
+  /// Starts a trace at `path`, replacing any file there that no other writer has open. With a
+  /// `tail`, a record costs no system call until that is full or `flush` is called.
+  static Result<Writer> create(const std::string& path, Tail* tail = nullptr);
 
-  /// After a failure the file still holds every earlier record.
+  /// After a failure the file still holds what was in it.
   Status write(Record record);
+  Status flush();
 
-  /// How much of the file is in use. Zeros follow, until `cut_padding` removes them.
   [[nodiscard]] Bytes size() const noexcept { return size_; }
 
  private:
-  explicit Writer(File file) noexcept : file_(std::move(file)) {}
+  Writer(File file, std::string path, Tail* tail) noexcept
+      : file_(std::move(file)), path_(std::move(path)), tail_(tail) {}
 
   Status append(std::string_view bytes);
+  Status write_out(std::string_view bytes);
 
   File file_;
-  FileWindow window_;
-  Bytes window_offset_ = 0;
+  std::string path_;
+  Tail* tail_;
   Bytes size_ = 0;
+  Bytes written_ = 0;
   Previous previous_;
   std::string payload_;
   std::string framed_;
 };
 
-/// Cuts a trace down to `size`, unless its writer is still running.
-Status cut_padding(const std::string& path, Bytes size);
+/// Adds what a writer left in its tail, unless it is still running or the file is no longer its.
+Status complete(const std::string& path, const Tail& tail);
 
 }  // namespace ullage::detail::trace

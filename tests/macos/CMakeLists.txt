@@ -9,7 +9,7 @@ if(NOT APPLE)
   set(host_sources
     backend/host/host_backend.cpp backend/host/mapping_allowance.cpp backend/host/move_support.cpp
     backend/host/refusal_reason.cpp backend/host/system_memory_macos.cpp
-    backend/host/system_memory_posix.cpp backend/host/touch_samples.cpp
+    backend/host/system_memory_posix.cpp backend/host/host_pages.cpp backend/host/reservations.cpp
     ledger/cgroup.cpp ledger/host_memory_macos.cpp ledger/outside_growth.cpp)
   list(TRANSFORM host_sources PREPEND ${PROJECT_SOURCE_DIR}/src/)
   target_sources(macos_tests PRIVATE

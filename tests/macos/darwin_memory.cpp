@@ -89,11 +89,11 @@ void* map(Range range, int protection, int flags) {
     return MAP_FAILED;
   }
   if ((flags & MAP_FIXED) == 0) {
-    require(protection == PROT_NONE, "mmap: only inaccessible addresses may go anywhere");
+    require(protection == PROT_READ, "mmap: only vacant addresses may go anywhere");
     return map_anywhere(range, protection, flags);
   }
   remove_entries(range);
-  if (protection != PROT_NONE) {
+  if (protection != PROT_READ) {
     entries()[range.end] = {range, std::make_shared<MemoryObject>()};
   }
   void* start = (::mmap)(to_pointer(range.begin), range.size(), protection, flags, -1, 0);

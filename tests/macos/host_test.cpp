@@ -128,7 +128,7 @@ TEST_F(MacosHost, BothUlimitsBoundAddresses) {
     testing::set_limit(RLIMIT_AS, 2 * kHuge);
     testing::set_limit(RLIMIT_DATA, kHuge);
     EXPECT_EQ(os::address_limit(), kHuge);
-    EXPECT_EQ(backend.commit_room(), kUnlimited);
+    EXPECT_EQ(os::data_limit(), std::nullopt);
   }));
 }
 

@@ -17,7 +17,7 @@ Status FileBackend::commit(Range range) {
   for (Range rest = range; !rest.empty();) {
     const Result<Bytes> added = add_pages(rest);
     if (!added) {
-      os::make_inaccessible(range);
+      os::make_vacant(range);
       forget_pages(range);
       return Error(ErrorCode::out_of_memory, added.error().what(), added.error().driver_code());
     }
@@ -29,7 +29,7 @@ Status FileBackend::commit(Range range) {
 }
 
 Status FileBackend::decommit(Range range) {
-  if (const int error_number = os::make_inaccessible(range); error_number != 0) {
+  if (const int error_number = os::make_vacant(range); error_number != 0) {
     return system_error("cannot give spilled pages back", error_number);
   }
   forget_pages(range);

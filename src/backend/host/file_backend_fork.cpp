@@ -81,12 +81,13 @@ void FileBackend::adopt_copy() noexcept {
       os::use_huge_pages(page, true);
     } else {
       // A crash is better than the parent's data.
-      os::make_inaccessible(page);
+      os::make_vacant(page);
+      os::set_readable(page, false);
     }
     if (!copy_in_memory_.empty() && os::make_writable(page) == 0) {
       const Range copy = Range::sized(copy_in_memory_.begin + position, kPage);
       std::memcpy(to_pointer(address), to_pointer(copy.begin), kPage);
-      os::make_inaccessible(copy);
+      os::make_vacant(copy);
     }
     position += kPage;
   }

@@ -1,6 +1,8 @@
 #include "backend/host/host_backend.hpp"
 
 #include <algorithm>
+#include <cerrno>
+#include <cstring>
 #include <new>
 
 #include "backend/host/refusal_reason.hpp"
@@ -9,7 +11,7 @@
 namespace ullage::detail {
 namespace {
 
-Capabilities host_capabilities() {
+Capabilities host_capabilities(MoveSupport moves) {
   // Some ARM kernels have 512 MiB huge pages, which are too coarse to hand around.
   constexpr Bytes kUsualHugePage = 2 * kMiB;
   constexpr Bytes kCacheLine = 64;
@@ -17,73 +19,70 @@ Capabilities host_capabilities() {
           .small_page = os::page_size(),
           .large_page = std::min(os::huge_page_size().value_or(kUsualHugePage), kUsualHugePage),
           .recycling_is_cheap = true,
-          .moves_pages = os::has_call_to_move_pages()};
+          .moves_pages = moves != MoveSupport::none};
+}
+
+/// The longest front of `range` that lies in one of the kernel's mappings.
+Range front_in_one_mapping(Range range) noexcept {
+  if (os::is_one_mapping(range)) {
+    return range;
+  }
+  const Bytes page = os::page_size();
+  Bytes fits = page;
+  for (Bytes too_long = range.size(); too_long - fits > page;) {
+    const Bytes middle = round_down((fits + too_long) / 2, page);
+    (os::is_one_mapping(Range::sized(range.begin, middle)) ? fits : too_long) = middle;
+  }
+  return Range::sized(range.begin, fits);
 }
 
 }  // namespace
 
 HostBackend::HostBackend(const HostOptions& options)
-    : capabilities_(host_capabilities()), options_(options), samples_(capabilities_.large_page) {}
+    : moves_(options.moves),
+      capabilities_(host_capabilities(options.moves)),
+      has_strict_overcommit_(os::has_strict_overcommit()),
+      pages_(capabilities_.large_page, options.huge_pages) {}
 
 Bytes HostBackend::address_room() const {
   return os::address_room();
 }
 
-Bytes HostBackend::commit_room() const {
-  const std::optional<Bytes> limit = os::data_limit();
-  return limit ? excess_over(*limit, os::memory_of().writable) : kUnlimited;
+bool HostBackend::has_shared_limit() const noexcept {
+  return has_strict_overcommit_ || os::address_limit() || os::data_limit();
 }
 
 Result<Address> HostBackend::reserve(Bytes size) {
-  // The system aligns only to small pages, so take extra and cut the ends off.
-  const Bytes padded = size + capabilities_.large_page - capabilities_.small_page;
-  Address start = 0;
-  if (const int error_number = os::reserve(padded, start); error_number != 0) {
-    return explain_refused_addresses(padded, error_number);
-  }
-  const Range kept = Range::sized(round_up(start, capabilities_.large_page), size);
-  for (const Range spare : {Range{start, kept.begin}, Range{kept.end, start + padded}}) {
-    if (!spare.empty()) {
-      os::release(spare);
-    }
-  }
-  return kept.begin;
-}
-
-Status HostBackend::release(Range range) {
-  note_split_edges(range);
-  if (const int error_number = os::release(range); error_number != 0) {
-    return system_error("cannot release addresses", error_number);
-  }
-  forget_splits(range);
-  return {};
+  return reservations_.take(size, capabilities_.large_page);
 }
 
 Status HostBackend::commit(Range range) {
-  note_split_edges(range);
   // A commit is never optional, but it uses up the allowance like any other call.
-  const bool has_spare_mappings = mappings_.take();
+  pages_.mappings().take();
   if (const int error_number = make_usable(range); error_number != 0) {
     // The call may have stopped part of the way through.
-    os::make_inaccessible(range);
-    mappings_.distrust();
+    os::make_vacant(range);
+    pages_.mappings().distrust();
     return explain_refused_pages(range.size(), error_number);
-  }
-  if (options_.sample_touches && options_.huge_pages && has_spare_mappings) {
-    take_samples(range);
   }
   return {};
 }
 
 Status HostBackend::decommit(Range range) {
-  note_split_edges(range);
-  samples_.forget(range);
-  if (mappings_.take()) {
-    if (os::make_inaccessible(range) == 0) {
-      forget_splits(range);
+  // The kernel keeps all of a huge page while any part is mapped, unless it is split first.
+  const Bytes small = capabilities_.small_page;
+  if (range.begin % capabilities_.large_page != 0) {
+    os::offer_pages(Range::sized(range.begin, small));
+  }
+  if (range.end % capabilities_.large_page != 0) {
+    os::offer_pages(Range::sized(range.end - small, small));
+  }
+  pages_.states().set(range, PageState::mixed);
+  if (pages_.mappings().take()) {
+    if (os::make_vacant(range) == 0) {
       return {};
     }
-    mappings_.distrust();
+    pages_.mappings().distrust();
   }
   if (const int error_number = os::drop_pages(range); error_number != 0) {
     return system_error("cannot give pages back", error_number);
@@ -91,84 +90,105 @@ Status HostBackend::decommit(Range range) {
   return {};
 }
 
+void HostBackend::set_trap(Range range, bool is_set) noexcept {
+  os::set_readable(range, !is_set);
+}
+
 MoveOutcome HostBackend::move(Range from, Address to) {
-  if (options_.moves == MoveSupport::none || !mappings_.take()) {
+  if (moves_ == MoveSupport::none || !pages_.mappings().take()) {
     return MoveOutcome::refused;
   }
-  samples_.forget(from);
+  pages_.states().cover(Range::sized(to, from.size()));
   Range attempted;
   if (move_in_runs(from, to, attempted) == 0) {
     // Left writable, the source would cost a mapping for every move, and count in `ulimit -d`.
-    if (os::make_inaccessible(from) != 0) {
+    if (os::make_vacant(from) != 0) {
       os::drop_pages(from);
     }
-    forget_splits(from);
     return MoveOutcome::moved;
   }
 
   // A refusal opens a hole that another thread's mmap could fill, so one is the last.
-  options_.moves = MoveSupport::none;
+  moves_ = MoveSupport::none;
   if (!attempted.empty() && os::reserve_if_unused(attempted) != 0) {
     if (attempted.begin != to) {
-      os::make_inaccessible({to, attempted.begin});
+      os::make_vacant({to, attempted.begin});
     }
     return MoveOutcome::destination_lost;
   }
   // The source is still writable, so it gets new pages where it lost any.
-  os::make_inaccessible(Range::sized(to, from.size()));
+  os::make_vacant(Range::sized(to, from.size()));
   return MoveOutcome::refused;
 }
 
-int HostBackend::move_in_runs(Range from, Address to, Range& attempted) noexcept {
-  const Bytes page = capabilities_.large_page;
-  for (Range run{from.begin, from.begin}; run.end < from.end;) {
-    const auto next_split = split_pages_.lower_bound(run.end);
-    const Address whole_until = next_split == split_pages_.end() ? from.end : *next_split;
-    const bool is_split = whole_until == run.end;
-    const bool one_page = is_split || options_.moves == MoveSupport::within_one_mapping;
-    run = {run.end, one_page ? run.end + page : std::min(whole_until, from.end)};
-
-    const Range target = Range::sized(to + (run.begin - from.begin), run.size());
-    attempted = is_split ? Range{} : target;
-    const int error_number = is_split ? make_usable(target) : os::move_pages(run, target.begin);
-    if (error_number != 0) {
-      return error_number;
+void HostBackend::move_contents(Range from, Address to) noexcept {
+  pages_.forget_advice(Range::sized(to, from.size()));
+  while (!from.empty()) {
+    Bytes done = move_front(from, to);
+    if (done == 0) {
+      done = std::min(round_up(from.begin + 1, capabilities_.large_page), from.end) - from.begin;
+      std::memcpy(to_pointer(to), to_pointer(from.begin), done);
+      os::drop_pages(Range::sized(from.begin, done));
     }
+    from.begin += done;
+    to += done;
+  }
+}
+
+Bytes HostBackend::move_front(Range from, Address to) noexcept {
+  // A move is charged twice for a moment, so under a limit it could be refused.
+  if (moves_ == MoveSupport::none || has_shared_limit() || !pages_.mappings().take()) {
+    return 0;
+  }
+  // Within one mapping, a move that fails has moved nothing.
+  const Range run = front_in_one_mapping(from);
+  if (os::move_pages(run, to) == 0) {
+    return run.size();
+  }
+  moves_ = MoveSupport::none;
+  if (const Range target = Range::sized(to, run.size()); os::reserve_if_unused(target) == 0) {
+    os::make_writable(target);
   }
   return 0;
 }
 
-int HostBackend::make_usable(Range range) const noexcept {
-  const int error_number = os::make_writable(range);
-  if (error_number == 0) {
-    os::use_huge_pages(range, options_.huge_pages);
-  }
+int HostBackend::move_in_runs(Range from, Address to, Range& attempted) noexcept {
+  PageStates& states = pages_.states();
+  const Bytes page = capabilities_.large_page;
+  const bool is_one_by_one = moves_ == MoveSupport::within_one_mapping;
+  // Moving small pages would spread slow memory, so the destination gets new ones in their place.
+  const auto is_movable = [&](Address start) {
+    return (states[start] == PageState::fresh || states[start] == PageState::huge) &&
+           (!is_one_by_one || os::is_one_mapping(Range::sized(start, page)));
+  };
+  int error_number = 0;
+  states.for_each_run(from, is_movable, [&](Range run, bool is_moved) {
+    const Bytes step = is_moved && is_one_by_one ? page : run.size();
+    for (Address start = run.begin; error_number == 0 && start < run.end; start += step) {
+      const Range target = Range::sized(to + (start - from.begin), step);
+      attempted = is_moved ? target : Range{};
+      if (is_moved) {
+        error_number = os::move_pages(Range::sized(start, step), target.begin);
+        states.set(target, PageState::huge);
+      } else {
+        error_number = make_usable(target);
+      }
+    }
+  });
   return error_number;
 }
 
-void HostBackend::take_samples(Range range) noexcept {
+int HostBackend::make_usable(Range range) noexcept {
+  if (const int error_number = os::make_writable(range); error_number != 0) {
+    return error_number;
+  }
   try {
-    for (const Address page : samples_.take_from(range)) {
-      split_pages_.insert(page);
-      os::use_huge_pages(Range::sized(page, capabilities_.large_page), false);
-    }
+    pages_.states().cover(range);
   } catch (const std::bad_alloc&) {
-    samples_.forget(range);
+    return ENOMEM;
   }
-}
-
-void HostBackend::note_split_edges(Range range) {
-  for (const Address edge : {range.begin, range.end}) {
-    const Address page = round_down(edge, capabilities_.large_page);
-    if (page != edge) {
-      split_pages_.insert(page);
-    }
-  }
-}
-
-void HostBackend::forget_splits(Range range) noexcept {
-  const Range whole = range.whole_pages(capabilities_.large_page);
-  split_pages_.erase(split_pages_.lower_bound(whole.begin), split_pages_.lower_bound(whole.end));
+  pages_.note_committed(range);
+  return 0;
 }
 
 }  // namespace ullage::detail

@@ -66,8 +66,7 @@ class HostContext final : public DeviceContext {
       return Error(ErrorCode::unavailable,
                    "that kind of memory comes from a GPU's driver, so name the GPU as the device");
     }
-    const HostOptions options{request.huge_pages, request.sample_touches};
-    return Memory(std::make_unique<HostBackend>(options));
+    return Memory(std::make_unique<HostBackend>(HostOptions{.huge_pages = request.huge_pages}));
   }
 
   Status upload(std::span<const std::byte> from, Place to, Stream /*stream*/) override {

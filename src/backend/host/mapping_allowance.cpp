@@ -1,5 +1,7 @@
 #include "backend/host/mapping_allowance.hpp"
 
+#include <new>
+
 #include "backend/host/system_memory.hpp"
 
 namespace ullage::detail {
@@ -12,9 +14,14 @@ constexpr std::uint64_t kCallsPerCountWhenScarce = 4096;
 
 }  // namespace
 
-bool MappingAllowance::take() {
-  if (calls_until_count_ == 0) {
-    count();
+bool MappingAllowance::take() noexcept {
+  const std::lock_guard guard(mutex_);
+  try {
+    if (calls_until_count_ == 0) {
+      count();
+    }
+  } catch (const std::bad_alloc&) {
+    return false;
   }
   --calls_until_count_;
   return !scarce_;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <mutex>
 
 namespace ullage::detail {
 
@@ -10,8 +11,8 @@ namespace ullage::detail {
 /// limit.
 class MappingAllowance {
  public:
-  /// Whether a call that adds mappings is affordable. If so, it is paid for.
-  bool take();
+  /// Whether a call that adds mappings is affordable. If so, it is paid for. Thread-safe.
+  bool take() noexcept;
 
   /// Makes the next `take()` count again. For when the kernel has refused a call.
   void distrust() noexcept { calls_until_count_ = 0; }
@@ -19,6 +20,7 @@ class MappingAllowance {
  private:
   void count();
 
+  std::mutex mutex_;
   std::uint64_t calls_until_count_ = 0;
   bool scarce_ = false;
 };

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <chrono>
 #include <cstdint>
 #include <optional>
@@ -16,22 +17,33 @@ Bytes page_size() noexcept;
 /// The size of a transparent huge page, where there are any.
 std::optional<Bytes> huge_page_size();
 
-/// Takes inaccessible addresses anywhere.
+/// Whether a mapping gets huge pages only if it asks for them.
+bool huge_pages_need_advice();
+
+/// Takes vacant addresses anywhere. Those read as zeros, cannot be written, and are charged to
+/// neither `ulimit -d` nor the machine's commit limit.
 int reserve(Bytes size, Address& address) noexcept;
 
-/// Takes inaccessible addresses at `range`, unless something is there.
+/// Takes vacant addresses at `range`, unless something is there.
 int reserve_if_unused(Range range) noexcept;
 
 int release(Range range) noexcept;
 
-/// For addresses that have no pages. After a failure, make them inaccessible again.
+/// For addresses that have no pages. After a failure, make them vacant again.
 int make_writable(Range range) noexcept;
 
-/// Drops the pages and makes their addresses inaccessible, which also refunds `ulimit -d`.
-int make_inaccessible(Range range) noexcept;
+/// Drops the pages and makes their addresses vacant, which also refunds `ulimit -d`.
+int make_vacant(Range range) noexcept;
 
 /// Drops the pages but leaves their addresses writable, which adds no mapping.
 int drop_pages(Range range) noexcept;
+
+/// Lets the kernel take the pages when it needs them, unless they are written first. It splits a
+/// huge page that it covers in part. A system that cannot do this drops them now.
+void offer_pages(Range range) noexcept;
+
+/// For vacant addresses: whether reading them gives zeros, or a crash.
+void set_readable(Range range, bool is_readable) noexcept;
 
 /// Only advice: a system without huge pages ignores it.
 void use_huge_pages(Range range, bool wanted) noexcept;
@@ -42,12 +54,27 @@ bool has_call_to_move_pages() noexcept;
 /// Moves pages without a copy, leaving `from` writable. A failure may unmap the destination.
 int move_pages(Range from, Address to) noexcept;
 
+/// Whether the range lies in one of the kernel's mappings. Something must be mapped after it.
+bool is_one_mapping(Range range) noexcept;
+
+inline constexpr std::size_t kPagesPerLook = 512;
+using Presence = std::array<bool, kPagesPerLook>;
+
+/// Which of at most `kPagesPerLook` whole pages are in memory.
+Presence find_present(Range range) noexcept;
+
+/// Whether `find_present` can be believed. gVisor calls every mapped page present.
+bool reports_presence() noexcept;
+
 /// How much of `range`, which is whole pages, is in memory.
 Bytes bytes_present(Range range) noexcept;
 
 /// `ulimit -v` and `ulimit -d`. On macOS both limit addresses, so the first is the lower of them.
 std::optional<Bytes> address_limit() noexcept;
 std::optional<Bytes> data_limit() noexcept;
+
+/// Whether the kernel refuses to promise more than it has, as with `vm.overcommit_memory=2`.
+bool has_strict_overcommit();
 
 /// `vm.max_map_count`, and how many mappings this process has. macOS has no such limit.
 std::optional<std::uint64_t> mapping_limit();
@@ -58,6 +85,9 @@ bool is_last_thread();
 
 /// The processor time that all of the process's threads have used.
 std::chrono::nanoseconds processor_time() noexcept;
+
+/// The most memory that the process has had resident, in the system's own unit.
+std::uint64_t resident_record() noexcept;
 
 /// On macOS `writable` is every address but the pools' vacant ones, and `resident_anonymous` is the
 /// physical footprint, which also counts compressed pages and the GPU's buffers.

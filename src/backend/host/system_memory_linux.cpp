@@ -18,6 +18,7 @@ namespace {
 // Older C libraries lack these names, though the kernel under them may have the features.
 constexpr int kMapFixedNoReplace = 0x100000;
 constexpr int kRemapDontUnmap = 4;
+constexpr int kAdviseFree = 8;
 
 }  // namespace
 
@@ -25,8 +26,13 @@ std::optional<Bytes> huge_page_size() {
   return read_number("/sys/kernel/mm/transparent_hugepage/hpage_pmd_size");
 }
 
+bool huge_pages_need_advice() {
+  const std::string modes = read_text("/sys/kernel/mm/transparent_hugepage/enabled").value_or("");
+  return modes.find("[madvise]") != std::string::npos;
+}
+
 int reserve(Bytes size, Address& address) noexcept {
-  void* start = map_anonymous(Range::sized(0, size), PROT_NONE, 0);
+  void* start = map_anonymous(Range::sized(0, size), PROT_READ, 0);
   if (start == MAP_FAILED) {
     return errno;
   }
@@ -35,7 +41,7 @@ int reserve(Bytes size, Address& address) noexcept {
 }
 
 int reserve_if_unused(Range range) noexcept {
-  void* start = map_anonymous(range, PROT_NONE, kMapFixedNoReplace);
+  void* start = map_anonymous(range, PROT_READ, kMapFixedNoReplace);
   if (start == MAP_FAILED) {
     return errno;
   }
@@ -56,12 +62,19 @@ int make_writable(Range range) noexcept {
   return outcome(::mprotect(to_pointer(range.begin), range.size(), PROT_READ | PROT_WRITE));
 }
 
-int make_inaccessible(Range range) noexcept {
-  return map_anonymous(range, PROT_NONE, MAP_FIXED) == MAP_FAILED ? errno : 0;
+int make_vacant(Range range) noexcept {
+  return map_anonymous(range, PROT_READ, MAP_FIXED) == MAP_FAILED ? errno : 0;
 }
 
 int drop_pages(Range range) noexcept {
-  return outcome(::madvise(to_pointer(range.begin), range.size(), MADV_DONTNEED));
+  return range.empty() ? 0
+                       : outcome(::madvise(to_pointer(range.begin), range.size(), MADV_DONTNEED));
+}
+
+void offer_pages(Range range) noexcept {
+  if (::madvise(to_pointer(range.begin), range.size(), kAdviseFree) != 0) {
+    drop_pages(range);
+  }
 }
 
 void use_huge_pages(Range range, bool wanted) noexcept {
@@ -78,18 +91,24 @@ int move_pages(Range from, Address to) noexcept {
   return outcome(::syscall(SYS_mremap, from.begin, from.size(), from.size(), flags, to));
 }
 
-Bytes bytes_present(Range range) noexcept {
-  std::array<unsigned char, 512> states{};
-  const Bytes step = states.size() * page_size();
-  Bytes pages = 0;
-  for (Address address = range.begin; address < range.end; address += step) {
-    states.fill(0);
-    ::mincore(to_pointer(address), std::min(step, range.end - address), states.data());
-    for (const unsigned char state : states) {
-      pages += state & 1U;
-    }
+bool is_one_mapping(Range range) noexcept {
+  // There is no room to grow it in place, but the kernel looks at that last.
+  void* start = to_pointer(range.begin);
+  if (::mremap(start, range.size(), range.size() + page_size(), 0) == MAP_FAILED) {
+    return errno != EFAULT;
   }
-  return pages * page_size();
+  ::munmap(to_pointer(range.end), page_size());
+  return true;
+}
+
+Presence find_present(Range range) noexcept {
+  std::array<unsigned char, kPagesPerLook> states{};
+  ::mincore(to_pointer(range.begin), range.size(), states.data());
+  Presence present{};
+  for (std::size_t index = 0; index < states.size(); ++index) {
+    present[index] = (states[index] & 1U) != 0;
+  }
+  return present;
 }
 
 std::optional<Bytes> address_limit() noexcept {
@@ -98,6 +117,10 @@ std::optional<Bytes> address_limit() noexcept {
 
 std::optional<Bytes> data_limit() noexcept {
   return finite_limit(RLIMIT_DATA);
+}
+
+bool has_strict_overcommit() {
+  return read_number("/proc/sys/vm/overcommit_memory") == 2U;
 }
 
 std::optional<std::uint64_t> mapping_limit() {

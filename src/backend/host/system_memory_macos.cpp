@@ -60,8 +60,12 @@ std::optional<Bytes> huge_page_size() {
   return std::nullopt;
 }
 
+bool huge_pages_need_advice() {
+  return false;
+}
+
 int reserve(Bytes size, Address& address) noexcept {
-  void* start = map_anonymous(Range::sized(0, size), PROT_NONE, 0);
+  void* start = map_anonymous(Range::sized(0, size), PROT_READ, 0);
   if (start == MAP_FAILED) {
     return errno;
   }
@@ -72,7 +76,7 @@ int reserve(Bytes size, Address& address) noexcept {
 
 int reserve_if_unused(Range range) noexcept {
   // The address is a hint, which the kernel follows if it can.
-  void* start = map_anonymous(range, PROT_NONE, 0);
+  void* start = map_anonymous(range, PROT_READ, 0);
   if (start == MAP_FAILED) {
     return errno;
   }
@@ -93,20 +97,24 @@ int release(Range range) noexcept {
 }
 
 int make_writable(Range range) noexcept {
-  // Even if it fails, since the caller then makes all of the range inaccessible again.
+  // Even if it fails, since the caller then makes all of the range vacant again.
   vacant_bytes -= range.size();
   return map_writable_pieces(range);
 }
 
-int make_inaccessible(Range range) noexcept {
+int make_vacant(Range range) noexcept {
   offer_partial_mappings(range);
-  return count_as_vacant(range, map_afresh(range, PROT_NONE));
+  return count_as_vacant(range, map_afresh(range, PROT_READ));
 }
 
 int drop_pages(Range range) noexcept {
   // MADV_DONTNEED frees nothing here.
   offer_partial_mappings(range);
   return count_as_vacant(range, map_writable_pieces(range));
+}
+
+void offer_pages(Range range) noexcept {
+  ::madvise(to_pointer(range.begin), range.size(), MADV_FREE_REUSABLE);
 }
 
 void use_huge_pages(Range /*range*/, bool /*wanted*/) noexcept {}
@@ -120,20 +128,20 @@ int move_pages(Range /*from*/, Address /*to*/) noexcept {
   return ENOTSUP;
 }
 
-Bytes bytes_present(Range range) noexcept {
+bool is_one_mapping(Range /*range*/) noexcept {
+  return false;
+}
+
+Presence find_present(Range range) noexcept {
   // A compressed page still counts in the footprint.
   constexpr int kHeld = MINCORE_INCORE | MINCORE_PAGED_OUT;
-  std::array<char, 512> states{};
-  const Bytes step = states.size() * page_size();
-  Bytes pages = 0;
-  for (Address address = range.begin; address < range.end; address += step) {
-    states.fill(0);
-    ::mincore(to_pointer(address), std::min(step, range.end - address), states.data());
-    for (const char state : states) {
-      pages += (state & kHeld) != 0 ? 1 : 0;
-    }
+  std::array<char, kPagesPerLook> states{};
+  ::mincore(to_pointer(range.begin), range.size(), states.data());
+  Presence present{};
+  for (std::size_t index = 0; index < states.size(); ++index) {
+    present[index] = (states[index] & kHeld) != 0;
   }
-  return pages * page_size();
+  return present;
 }
 
 std::optional<Bytes> address_limit() noexcept {
@@ -145,6 +153,10 @@ std::optional<Bytes> address_limit() noexcept {
 
 std::optional<Bytes> data_limit() noexcept {
   return std::nullopt;
+}
+
+bool has_strict_overcommit() {
+  return false;
 }
 
 std::optional<std::uint64_t> mapping_limit() {

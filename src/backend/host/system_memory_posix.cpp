@@ -1,13 +1,50 @@
 #include <unistd.h>
 
+#include <algorithm>
 #include <ctime>
 
+#include "backend/host/posix_calls.hpp"
 #include "backend/host/system_memory.hpp"
 
 namespace ullage::detail::os {
+namespace {
+
+bool calls_an_untouched_page_absent() noexcept {
+  Address start = 0;
+  if (reserve(page_size(), start) != 0) {
+    return false;
+  }
+  const Range page = Range::sized(start, page_size());
+  const bool is_absent = !find_present(page).front();
+  release(page);
+  return is_absent;
+}
+
+/// Found as the library loads, so that no fork can come in the middle.
+const bool presence_is_reported = calls_an_untouched_page_absent();
+
+}  // namespace
 
 Bytes page_size() noexcept {
   return static_cast<Bytes>(::sysconf(_SC_PAGESIZE));
+}
+
+void set_readable(Range range, bool is_readable) noexcept {
+  ::mprotect(to_pointer(range.begin), range.size(), is_readable ? PROT_READ : PROT_NONE);
+}
+
+bool reports_presence() noexcept {
+  return presence_is_reported;
+}
+
+Bytes bytes_present(Range range) noexcept {
+  const Bytes page = page_size();
+  Bytes present = 0;
+  for (Address start = range.begin; start < range.end; start += kPagesPerLook * page) {
+    const Presence found = find_present({start, std::min(start + kPagesPerLook * page, range.end)});
+    present += static_cast<Bytes>(std::count(found.begin(), found.end(), true)) * page;
+  }
+  return present;
 }
 
 Result<Range> take_memory(Bytes size) {
@@ -24,6 +61,12 @@ Result<Range> take_memory(Bytes size) {
     release(range);
   }
   return system_error("cannot take the host's memory", error_number);
+}
+
+std::uint64_t resident_record() noexcept {
+  rusage usage{};
+  ::getrusage(RUSAGE_SELF, &usage);
+  return static_cast<std::uint64_t>(usage.ru_maxrss);
 }
 
 std::chrono::nanoseconds processor_time() noexcept {

@@ -2,21 +2,59 @@
 
 #include <unistd.h>
 
-#include <cerrno>
+#include <algorithm>
+#include <chrono>
 #include <filesystem>
 
 namespace ullage::detail {
 
 static_assert(Count::is_always_lock_free, "the counts are shared between processes");
 
-Result<CounterFile> CounterFile::create(const std::string& folder) {
-  for (int earlier_files = 0;; ++earlier_files) {
-    Result<CounterFile> file =
-        map(folder, name_for(::getpid(), earlier_files), File::Mode::create_new);
-    if (file || file.error().driver_code() != EEXIST) {
-      return file;
-    }
+namespace {
+
+std::string counters_path(const std::string& folder, const std::string& name) {
+  return folder + "/" + name + CounterFile::kExtension;
+}
+
+std::uint64_t sum_of(const Counters& counters, Count Counters::Share::*figure) noexcept {
+  std::uint64_t sum = 0;
+  for (const Counters::Share& share : counters.shares) {
+    sum += (share.*figure).load(std::memory_order_relaxed);
   }
+  // A block may be freed on a core that is read later than the one that allocated it.
+  return sum > kMaxSize ? 0 : sum;
+}
+
+}  // namespace
+
+void AddressTable::set(std::span<const Range> reserved) noexcept {
+  for (std::size_t index = 0; index < ranges.size(); ++index) {
+    ranges[index] = index < reserved.size() ? reserved[index] : Range{};
+  }
+  for (const Range range : reserved.subspan(std::min(reserved.size(), ranges.size()))) {
+    ranges.back() = {std::min(ranges.back().begin, range.begin),
+                     std::max(ranges.back().end, range.end)};
+  }
+}
+
+std::uint64_t Counters::live() const noexcept {
+  return sum_of(*this, &Share::live);
+}
+
+std::uint64_t Counters::allocations() const noexcept {
+  return sum_of(*this, &Share::allocations);
+}
+
+Result<CounterFile> CounterFile::create(const std::vector<std::string>& folders) {
+  // A pid comes again after an exec, or in a long job.
+  const auto now = std::chrono::steady_clock::now().time_since_epoch().count();
+  const std::string name = std::to_string(::getpid()) + "-" + std::to_string(now);
+  Result<CounterFile> file = map(folders.front(), name, File::Mode::create_new);
+  for (std::size_t index = 1; file && index < folders.size(); ++index) {
+    ::link(counters_path(folders.front(), name).c_str(),
+           counters_path(folders[index], name).c_str());
+  }
+  return file;
 }
 
 Result<CounterFile> CounterFile::open(const std::string& folder, const std::string& name) {
@@ -36,9 +74,13 @@ Status CounterFile::copy(const std::string& path, Counters& counters) {
   return {};
 }
 
-std::string CounterFile::name_for(int pid, int earlier_files) {
-  const std::string suffix = earlier_files == 0 ? "" : "-" + std::to_string(earlier_files + 1);
-  return std::to_string(pid) + suffix;
+bool CounterFile::is_abandoned(const std::string& folder, const std::string& name) {
+  const Result<File> file = File::open(counters_path(folder, name), File::Mode::update);
+  return file && file->try_lock();
+}
+
+void CounterFile::remove(const std::string& folder, const std::string& name) {
+  ::unlink(counters_path(folder, name).c_str());
 }
 
 std::vector<std::string> CounterFile::list(const std::string& folder) {
@@ -61,9 +103,12 @@ CounterFile::CounterFile(std::string name, FileWindow window) noexcept
 
 Result<CounterFile> CounterFile::map(const std::string& folder, const std::string& name,
                                      File::Mode mode) {
-  Result<File> file = File::open(folder + "/" + name + kExtension, mode);
+  Result<File> file = File::open(counters_path(folder, name), mode);
   if (!file) {
     return file.error();
+  }
+  if (mode == File::Mode::create_new) {
+    static_cast<void>(file->try_lock());
   }
   Result<FileWindow> window = file->map(0, sizeof(Counters));
   if (!window) {

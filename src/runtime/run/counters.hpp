@@ -3,10 +3,13 @@
 #include <array>
 #include <atomic>
 #include <cstdint>
+#include <span>
 #include <string>
 #include <vector>
 
 #include "core/file.hpp"
+#include "core/range.hpp"
+#include "trace/writer.hpp"
 
 namespace ullage::detail {
 
@@ -54,37 +57,62 @@ struct GpuCounters {
   Count spilled_peak;
 };
 
+/// A host pool's addresses, by which the command tells its pages from the rest of the process.
+struct AddressTable {
+  /// If there are too many, the last entry covers all the rest.
+  void set(std::span<const Range> reserved) noexcept;
+
+  std::array<Range, 256> ranges;  ///< The unused ones are empty.
+};
+
+struct TraceCounters {
+  Count recording_start_ns;  ///< Says whose `--record` it is. 0: there is no trace.
+  Count is_incomplete;
+  std::array<char, 4096> path;
+  trace::Tail tail;
+};
+
 /// One process's figures for its host pool and its GPUs. They live in a mapped file, so that
 /// `ullage run` can read them at any time, even after `_exit` or a kill.
 struct Counters {
   /// Raise it with any change here, since `ullage watch` may be from another release.
-  static constexpr std::uint64_t kVersion = 1;
+  static constexpr std::uint64_t kVersion = 2;
+
+  /// Each core counts apart, so that threads share no cache line. Only the sums have a meaning.
+  struct alignas(64) Share {
+    Count live;
+    Count allocations;
+  };
+
+  [[nodiscard]] std::uint64_t live() const noexcept;
+  [[nodiscard]] std::uint64_t allocations() const noexcept;
 
   Count version;
   Count start_ns;  ///< On the machine's monotonic clock.
   Count pid;
   Count rank_plus_one;  ///< 0: none.
+  Count rank_count;     ///< 0: unknown.
   Count is_forked;
+  Count inherited_live;
   Count inherited_resident;
   Count budget;  ///< 0: none.
-  Count live;
   Count live_peak;
-  Count resident;
+  Count resident;  ///< The pool's pages, touched or not.
   Count resident_peak;
-  Count allocations;
+  Count present_peak;  ///< The most of them that were found in memory.
+  Count past_budget_peak;
   Count refusals;
   LastRefusal last_refusal;
+  Count last_failed_malloc;  ///< The size of the latest refusal, if it was a `malloc`'s.
   Count has_paused;
-  Count barely_written;
-  Count outside_peak;  ///< Of this process alone.
   Count spilled_peak;
   Count spill_pages_peak;
   Count first_refusal_ns;  ///< These two are for any device, on the same clock. 0: never.
   Count first_spill_ns;
-  std::array<char, 64> trace_label;
-  Count trace_size;  ///< 0: no trace.
-  Count trace_is_incomplete;
+  std::array<Share, 32> shares;
   std::array<GpuCounters, 32> gpus;
+  AddressTable addresses;
+  TraceCounters trace;
 };
 
 /// A file of `Counters`, named after its process.
@@ -92,8 +120,9 @@ class CounterFile {
  public:
   static constexpr const char* kExtension = ".counters";
 
-  /// Makes the calling process's file in `folder`, with every count at 0.
-  static Result<CounterFile> create(const std::string& folder);
+  /// Makes the calling process's file, with every count at 0, and gives it a name in each folder. It
+  /// is locked for as long as the process maps it.
+  static Result<CounterFile> create(const std::vector<std::string>& folders);
 
   /// Opens the file of that name in `folder`.
   static Result<CounterFile> open(const std::string& folder, const std::string& name);
@@ -101,8 +130,9 @@ class CounterFile {
   /// Reads the file at `path` once, and leaves it alone. Another version's is a `bad_format`.
   static Status copy(const std::string& path, Counters& counters);
 
-  /// The pid, and then a suffix if that pid has had a file before.
-  static std::string name_for(int pid, int earlier_files);
+  /// Whether the process that made that file has ended, or has called exec.
+  static bool is_abandoned(const std::string& folder, const std::string& name);
+  static void remove(const std::string& folder, const std::string& name);
 
   /// The names of all the files in `folder`.
   static std::vector<std::string> list(const std::string& folder);

@@ -6,13 +6,13 @@ namespace ullage::detail {
 
 void GpuReport::trace_allocation(Address address, Bytes size, Stream stream) noexcept {
   if (is_tracing_) {
-    reporter_.record(device_, trace::Allocate{{}, address, size}, stream);
+    reporter_.trace_.record(device_, trace::Allocate{{}, address, size}, stream);
   }
 }
 
 void GpuReport::trace_free(Address address, Bytes size, Stream stream) noexcept {
   if (is_tracing_) {
-    reporter_.record(device_, trace::Free{{}, address, size}, stream);
+    reporter_.trace_.record(device_, trace::Free{{}, address, size}, stream);
   }
 }
 
@@ -26,7 +26,7 @@ void GpuReport::resident_changed(Bytes resident) noexcept {
     raise_to(counters_->process_peak, outside_ + resident);
   }
   if (is_tracing_) {
-    reporter_.record(device_, trace::Resident{{}, resident}, {});
+    reporter_.trace_.record(device_, trace::Resident{{}, resident}, {});
   }
 }
 
@@ -34,7 +34,7 @@ void GpuReport::spilled(Address address, Bytes live_in_next_tier, Stream stream)
   raise_to(counters_->spilled_peak, live_in_next_tier);
   reporter_.note_first(&Counters::first_spill_ns);
   if (is_tracing_) {
-    reporter_.record(device_, trace::Spill{{}, address, live_in_next_tier}, stream);
+    reporter_.trace_.record(device_, trace::Spill{{}, address, live_in_next_tier}, stream);
   }
 }
 
@@ -43,7 +43,7 @@ void GpuReport::refused(Bytes size, Stream stream, std::string_view cause) noexc
   counters_->last_refusal.note(counters_->live, counters_->live_peak);
   reporter_.note_first(&Counters::first_refusal_ns);
   if (is_tracing_) {
-    reporter_.record(device_, trace::Refuse{{}, size, std::string(cause)}, stream);
+    reporter_.trace_.record(device_, trace::Refuse{{}, size, std::string(cause)}, stream);
   }
 }
 

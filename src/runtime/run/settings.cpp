@@ -20,6 +20,7 @@ constexpr const char* kBareBudgetOnHostName = "ULLAGE_RUN_BARE_BUDGET_ON_HOST";
 constexpr const char* kAllocatorName = "ULLAGE_RUN_ALLOCATOR";
 constexpr const char* kHugePagesName = "ULLAGE_RUN_HUGE_PAGES";
 constexpr const char* kRecordName = "ULLAGE_RUN_RECORD";
+constexpr const char* kRecordingStartName = "ULLAGE_RUN_RECORDING_START";
 constexpr const char* kSpillFolderName = "ULLAGE_RUN_SPILL_FOLDER";
 constexpr const char* kSpillLimitName = "ULLAGE_RUN_SPILL_LIMIT";
 
@@ -38,11 +39,6 @@ std::string variable(const char* name) {
   return "";
 }
 
-std::optional<std::uint64_t> number_in(const char* name) noexcept {
-  const char* value = std::getenv(name);  // NOLINT(concurrency-mt-unsafe): none is safer.
-  return value != nullptr ? leading_number(value) : std::nullopt;
-}
-
 std::optional<std::string> variable_if_set(const char* name) {
   std::string value = variable(name);
   return value.empty() ? std::nullopt : std::optional(std::move(value));
@@ -54,19 +50,6 @@ std::string text_of(std::optional<Bytes> size) {
 
 }  // namespace
 
-std::optional<std::uint64_t> launcher_rank() noexcept {
-  return number_in("RANK");
-}
-
-std::uint64_t rank_among_others() noexcept {
-  return number_in("WORLD_SIZE") > 1U ? launcher_rank().value_or(0) : 0;
-}
-
-std::uint64_t local_rank_count() noexcept {
-  constexpr std::uint64_t kMostBelieved = 1024;
-  return std::clamp<std::uint64_t>(number_in("LOCAL_WORLD_SIZE").value_or(1), 1, kMostBelieved);
-}
-
 std::optional<std::string> budgeted_gpu_name(std::string_view text) {
   const std::size_t colon = std::min(text.find(':'), text.size());
   const std::string_view kind = text.substr(0, colon);
@@ -77,6 +60,40 @@ std::optional<std::string> budgeted_gpu_name(std::string_view text) {
     return std::nullopt;
   }
   return std::string(kind) + ":" + std::to_string(*number);
+}
+
+std::vector<std::string> RunSettings::folders() const {
+  std::vector<std::string> all = {folder};
+  for (auto outer = std::filesystem::path(folder).parent_path();
+       outer.filename().native().starts_with(kFolderPrefix); outer = outer.parent_path()) {
+    all.push_back(outer);
+  }
+  return all;
+}
+
+bool RunSettings::is_first_to(const std::string& deed) const {
+  return File::open(outermost_folder() + "/first-" + deed, File::Mode::create_new).ok();
+}
+
+void RunSettings::inherit(const RunSettings& outer) {
+  const auto is_lower = [](std::optional<Bytes> theirs, std::optional<Bytes> ours) {
+    return theirs.value_or(kUnlimited) < ours.value_or(kUnlimited);
+  };
+  if (is_lower(outer.host_budget, host_budget)) {
+    host_budget = outer.host_budget;
+  }
+  if (is_lower(outer.bare_budget_on_host, bare_budget_on_host)) {
+    bare_budget = outer.bare_budget;
+    bare_budget_on_host = outer.bare_budget_on_host;
+  }
+  gpu_budgets.insert(outer.gpu_budgets.begin(), outer.gpu_budgets.end());
+  allocator = allocator ? allocator : outer.allocator;
+  spill = spill ? spill : outer.spill;
+  huge_pages = huge_pages && outer.huge_pages;
+  if (!record_path) {
+    record_path = outer.record_path;
+    recording_start_ns = outer.recording_start_ns;
+  }
 }
 
 std::vector<std::pair<std::string, std::string>> RunSettings::to_environment() const {
@@ -93,6 +110,7 @@ std::vector<std::pair<std::string, std::string>> RunSettings::to_environment() c
           {kAllocatorName, allocator.value_or("")},
           {kHugePagesName, huge_pages ? "1" : "0"},
           {kRecordName, record_path.value_or("")},
+          {kRecordingStartName, std::to_string(recording_start_ns)},
           {kSpillFolderName, spill ? spill->folder.value() : ""},
           {kSpillLimitName, spill ? text_of(spill->limit_bytes) : ""}};
 }
@@ -112,6 +130,7 @@ Result<std::optional<RunSettings>> RunSettings::from_environment() {
   settings.host_budget = leading_number(variable(kHostBudgetName));
   settings.huge_pages = variable(kHugePagesName) != "0";
   settings.record_path = variable_if_set(kRecordName);
+  settings.recording_start_ns = leading_number(variable(kRecordingStartName)).value_or(0);
   settings.bare_budget = variable_if_set(kBareBudgetName);
   settings.bare_budget_on_host = leading_number(variable(kBareBudgetOnHostName));
   settings.allocator = variable_if_set(kAllocatorName);

@@ -16,18 +16,12 @@ namespace ullage::detail {
 /// The name that a GPU's budget is kept under, so that `cuda:00` is `cuda:0`. Unset if it is none.
 std::optional<std::string> budgeted_gpu_name(std::string_view text);
 
-/// The rank that a launcher such as torchrun gave this process.
-std::optional<std::uint64_t> launcher_rank() noexcept;
-
-/// The same, but 0 unless the launcher says that there are others.
-std::uint64_t rank_among_others() noexcept;
-
-/// How many ranks the launcher started on this machine; at least 1.
-std::uint64_t local_rank_count() noexcept;
-
 /// What `ullage run` tells the processes below it. It travels in their environment.
 struct RunSettings {
-  std::string folder;  ///< Private to the run. It holds each process's counters.
+  static constexpr std::string_view kFolderPrefix = "ullage-run-";
+
+  /// Private to the run. It holds each process's counters. A nested run's is inside the outer one's.
+  std::string folder;
   std::optional<Bytes> host_budget;
 
   // These sizes are as they were typed, since a percentage depends on the device.
@@ -38,6 +32,7 @@ struct RunSettings {
   std::optional<std::string> allocator;  ///< "native", "expandable" or "ullage".
   bool huge_pages = true;
   std::optional<std::string> record_path;  ///< Absolute.
+  std::uint64_t recording_start_ns = 0;  ///< When the run that asked for it began, in Unix time.
   std::optional<SpillOptions> spill;       ///< Its folder is always set, and absolute.
 
   /// What binds the host until a framework has seen a GPU.
@@ -45,7 +40,17 @@ struct RunSettings {
     return host_budget ? host_budget : bare_budget_on_host;
   }
 
-  /// Names and values. All are always set, so a run inside another inherits nothing from it.
+  /// This run's folder, and then those of the runs that it is nested in.
+  [[nodiscard]] std::vector<std::string> folders() const;
+  [[nodiscard]] std::string outermost_folder() const { return folders().back(); }
+
+  /// Whether no other process of the job has asked this before.
+  [[nodiscard]] bool is_first_to(const std::string& deed) const;
+
+  /// Takes from the run that this one is nested in whatever it was not given, and any lower budget.
+  void inherit(const RunSettings& outer);
+
+  /// Names and values. All are always set.
   [[nodiscard]] std::vector<std::pair<std::string, std::string>> to_environment() const;
 
   /// Nothing if this process is not under `ullage run`; an error if that is another version.

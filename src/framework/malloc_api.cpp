@@ -1,0 +1,82 @@
+// What the hooks call for the host: see `ullage_private_malloc` in private_api.h.
+
+#include "framework/malloc_heap.hpp"
+#include "runtime/host_pools.hpp"
+
+namespace ullage::detail {
+namespace {
+
+constinit std::atomic<MallocHeap*> process_heap = nullptr;
+constinit std::atomic<DevicePool*> jobs_pool = nullptr;
+constinit std::atomic<bool> cannot_serve = false;
+
+/// Makes the pool on first use. Null if this process can have none that reports to a run.
+MallocHeap* open_heap() noexcept {
+  MallocHeap* heap = process_heap;
+  if (heap != nullptr || cannot_serve || PoolBypass::is_active()) {
+    return heap;
+  }
+  try {
+    const Result<std::shared_ptr<DevicePool>> pool = HostPools::instance().shared_pool();
+    if (!pool || !(*pool)->serves_ullage_run()) {
+      cannot_serve = true;
+      return nullptr;
+    }
+    jobs_pool = pool->get();
+    auto fresh = std::make_unique<MallocHeap>(**pool);
+    return process_heap.compare_exchange_strong(heap, fresh.get()) ? fresh.release() : heap;
+  } catch (const std::bad_alloc&) {
+    return nullptr;
+  }
+}
+
+bool allocate_large(std::size_t size, std::size_t alignment, bool is_zeroed, const void* caller,
+                    void** block) {
+  MallocHeap* heap = open_heap();
+  const std::optional<Address> address =
+      heap != nullptr ? heap->allocate({size, alignment, is_zeroed, caller}) : std::nullopt;
+  *block = to_pointer(address.value_or(0));
+  return address.has_value();
+}
+
+void* resize_large(void* block, std::size_t size, const void* caller) {
+  return to_pointer(process_heap.load()->resize(address_of(block), size, caller).value_or(0));
+}
+
+void make_way() {
+  if (HostPools::instance().has_shared_pool() && open_heap() != nullptr &&
+      !PoolBypass::is_active()) {
+    jobs_pool.load()->measure_presence();
+    jobs_pool.load()->engine().make_way();
+  }
+}
+
+void note_mapping(void* address, std::int64_t size) {
+  if (PoolBypass::is_active() || open_heap() == nullptr) {
+    return;
+  }
+  RunReporter& reporter = *jobs_pool.load()->reporter();
+  if (size > 0) {
+    reporter.note_unpooled(Range::sized(address_of(address), static_cast<Bytes>(size)),
+                           Unpooled::mapped);
+  } else {
+    reporter.forget_unpooled(address_of(address));
+  }
+}
+
+constexpr ullage_private_malloc_calls kMallocCalls{
+    .allocate = allocate_large,
+    .size_of = [](const void* block) -> std::size_t { return MallocHeap::size_of(address_of(block)); },
+    .release = [](void* block) { process_heap.load()->release(address_of(block)); },
+    .resize = resize_large,
+    .make_way = make_way,
+    .note_mapping = note_mapping};
+
+}  // namespace
+}  // namespace ullage::detail
+
+const ullage_private_malloc_calls* ullage_private_malloc() {
+  // An old loader takes its lock when a library's thread-local data is first used.
+  static_cast<void>(ullage::detail::PoolBypass::is_active());
+  return &ullage::detail::kMallocCalls;
+}

@@ -1,0 +1,133 @@
+#include "pool/paging.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <utility>
+
+namespace ullage::detail {
+namespace {
+
+/// Less idle memory than this is not worth slower pages.
+constexpr Bytes kLeastWorthSplitting = 16 * kMiB;
+constexpr Bytes kSmallestSpanToOffer = 64 * kKiB;
+
+/// From this size NumPy gives the kernel its own advice about an array.
+constexpr Bytes kAdvisedByNumpy = 4 * kMiB;
+
+}  // namespace
+
+bool HugePageCredit::spend(Bytes bytes, Bytes size) noexcept {
+  const bool is_granted = (dense_sizes_ & std::bit_floor(size)) != 0 && bytes <= credit_;
+  credit_ -= is_granted ? bytes : 0;
+  return is_granted;
+}
+
+void HugePageCredit::earn(Bytes bytes, Bytes size) noexcept {
+  credit_ += bytes;
+  dense_sizes_ |= std::bit_floor(size);
+}
+
+void Retention::note_free(Bytes before, Bytes after) noexcept {
+  const Bytes needed_again = std::min(excess_over(before, held_), given_back_);
+  given_back_ -= needed_again;
+  allowed_ += needed_again;
+  held_ = std::max(held_, before);
+  high_since_fall_ = std::max(high_since_fall_, before);
+  live_ = after;
+}
+
+void Retention::note_given_back(Bytes size) noexcept {
+  const Bytes given = std::min(size, kept());
+  held_ -= given;
+  given_back_ += given;
+}
+
+bool Retention::has_fallen_far() noexcept {
+  const bool is_far =
+      high_since_fall_ - live_ >= std::max(kLeastWorthSplitting, high_since_fall_ / 4);
+  high_since_fall_ = is_far ? live_ : high_since_fall_;
+  return is_far;
+}
+
+void Paging::prepare(Span& block, Range part) noexcept {
+  if (!pages_.has_a_choice()) {
+    return;
+  }
+  if (!is_large_) {
+    // Small blocks share their pages, so each page is judged whole, when it is next idle.
+    pages_.use_small_if_new(part);
+    return;
+  }
+  const bool is_trusted = credit_.spend(part.size(), block.size);
+  block.is_on_trial = !is_trusted || (block.is_on_trial && part.begin != block.address);
+  if (is_trusted) {
+    pages_.use_huge(part);
+  } else {
+    pages_.use_small(part);
+  }
+}
+
+void Paging::judge(const Span& block, Range part) noexcept {
+  if (!is_large_ || !pages_.has_a_choice()) {
+    return;
+  }
+  if (!block.is_on_trial || HostPages::is_dense(part)) {
+    credit_.earn(part.size(), block.size);
+  }
+  if (block.is_on_trial && block.size >= kAdvisedByNumpy) {
+    pages_.forget_advice(part);
+  }
+}
+
+bool Paging::let_go(Range freed, Range idle, Bytes live) noexcept {
+  retention_.note_free(live + freed.size(), live);
+  const Bytes page = pages_.large_page();
+  const Range pages = idle.whole_pages(page).within(freed.touched_pages(page));
+  const bool gives_back = !pages.empty() && retention_.excess() > 0;
+  if (gives_back) {
+    retention_.note_given_back(pages.size());
+  } else if (!pages.empty()) {
+    offer(pages);
+  }
+  if (retention_.has_fallen_far()) {
+    let_go_of_partly_idle_pages();
+  }
+  return gives_back;
+}
+
+void Paging::offer(Range pages) noexcept {
+  if (pages.size() > pages_.large_page()) {
+    pages_.offer(pages);
+    return;
+  }
+  const Range earlier = std::exchange(warm_page_, pages);
+  if (earlier.empty() || earlier == pages) {
+    return;
+  }
+  placement_.for_each_idle_span(earlier.size(), [&](const Span& idle) {
+    if (idle.range().within(earlier) == earlier) {
+      pages_.offer(earlier);
+    }
+  });
+}
+
+void Paging::let_go_of_partly_idle_pages() noexcept {
+  const auto for_each_part = [this](auto visit) {
+    placement_.for_each_idle_span(kSmallestSpanToOffer, [&](const Span& idle) {
+      const Range all = idle.range().whole_pages(pages_.small_page());
+      const Range whole = all.whole_pages(pages_.large_page());
+      visit(whole.empty() ? all : Range{all.begin, whole.begin});
+      visit(whole.empty() ? Range{} : Range{whole.end, all.end});
+    });
+  };
+  Bytes total = 0;
+  for_each_part([&](Range part) { total += part.size(); });
+  if (total <= std::max(kLeastWorthSplitting, retention_.held() / 8)) {
+    return;
+  }
+  const Bytes excess = retention_.excess();
+  for_each_part([&](Range part) { pages_.offer_part(part, /*at_once=*/excess > 0); });
+  retention_.note_given_back(std::min(excess, total));
+}
+
+}  // namespace ullage::detail
