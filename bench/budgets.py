@@ -20,9 +20,9 @@ def measure(tools: Tools, script: Path) -> list[str]:
     return [
         script.stem,
         f"{live_peak / MIB:.1f}",
-        f"{free_summary['devices'][0]['resident_peak_bytes'] / MIB:.1f}",
+        f"{free_summary['devices'][0]['reserved_peak_bytes'] / MIB:.1f}",
         f"{budget / MIB:.1f}",
-        f"{summary['devices'][0]['resident_peak_bytes'] / MIB:.1f}",
+        f"{summary['devices'][0]['reserved_peak_bytes'] / MIB:.1f}",
         f"{tight['median_step_s'] / free['median_step_s']:.2f}",
     ]
 

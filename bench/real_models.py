@@ -24,7 +24,7 @@ def find_batch_size(tools: Tools) -> None:
         raise SystemExit("Accelerate's first batch was not refused")
     print(
         f"- Within {BUDGET}, Accelerate went from a batch of {tried[0]} to {tried[-1]}, after "
-        f"{pool['refusals']} refusals; the pool peaked at {pool['resident_peak_bytes'] // MIB} MiB."
+        f"{pool['refusals']} refusals; the pool peaked at {pool['reserved_peak_bytes'] // MIB} MiB."
     )
 
 

@@ -64,7 +64,7 @@ def measure(tools: Tools, script: Path, rounds: int) -> tuple[list[str], float]:
         slowdowns.append(half.step_seconds / free.step_seconds)
     spilled = half.pool["spilled_peak_bytes"]
     fall = free.anonymous - half.anonymous
-    sizes = (budget, half.pool["resident_peak_bytes"], spilled, fall, half.read_from_disk)
+    sizes = (budget, half.pool["reserved_peak_bytes"], spilled, fall, half.read_from_disk)
     row = [
         script.stem,
         *(f"{size / MIB:.0f}" for size in sizes),

@@ -26,7 +26,9 @@ def is_inside_library_import() -> bool:
         frame = frame.f_back
     path = frame.f_code.co_filename
     is_installed = "-packages/" in path or "/lib/python3" in path or "/lib64/python3" in path
-    is_imported = frame.f_code.co_name == "<module>" and frame.f_globals.get("__name__") != "__main__"
+    is_imported = (
+        frame.f_code.co_name == "<module>" and frame.f_globals.get("__name__") != "__main__"
+    )
     return is_installed and is_imported
 
 

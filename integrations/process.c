@@ -91,7 +91,8 @@ ULLAGE_API int ullage_hooks_at_fork(Handler before, Handler in_parent, Handler i
 
 static void run_handlers(int moment) {
   for (int step = 0; step < handlers_in_this_fork; ++step) {
-    const Handler handler = handlers[moment == BEFORE ? handlers_in_this_fork - 1 - step : step][moment];
+    const Handler handler =
+        handlers[moment == BEFORE ? handlers_in_this_fork - 1 - step : step][moment];
     if (handler != NULL) {
       handler();
     }
@@ -112,8 +113,9 @@ static void after_fork_in_child(void) {
 }
 
 /* What `pthread_atfork` calls. That itself is in a static library, which the hooks do without. */
-int register_at_fork(Handler before, Handler in_parent, Handler in_child, void* library) __asm__(
-    "__register_atfork") __attribute__((visibility("default")));
+int register_at_fork(Handler before, Handler in_parent, Handler in_child,
+                     void* library) __asm__("__register_atfork")
+    __attribute__((visibility("default")));
 
 __attribute__((constructor(101))) static void keep_place_in_forks(void) {
   (void)register_at_fork(before_fork, after_fork_in_parent, after_fork_in_child, NULL);

@@ -9,7 +9,8 @@
 typedef struct PyObject PyObject;
 typedef int (*AuditHook)(const char* event, PyObject* arguments, void* data);
 
-/* Whether this thread is running Python 3.8 or later, and holds its lock. The rest requires that. */
+/* Whether this thread is running Python 3.8 or later, and holds its lock. The rest requires that.
+ */
 bool is_running_python(void);
 
 void add_audit_hook(AuditHook hook, void* data);

@@ -202,6 +202,35 @@ need_peers() {
   need_conda_environment "$peers" vulkan-memory-allocator jemalloc gperftools mimalloc
 }
 
+# Sets kernel to Debian's own, unpacked and not installed, for QEMU to boot.
+need_emulated_machine() {
+  [[ $(uname -m) == x86_64 ]] || fail "the emulated machine runs this build, so it must be for x86-64"
+  need_packages qemu-system-x86 busybox-static e2fsprogs
+  need_environment "$cache/kernel" linux-image-cloud-amd64 unpack_kernel
+  kernel=$(echo "$cache"/kernel/boot/vmlinuz-*)
+}
+
+unpack_kernel() {
+  local package
+  package=$(apt-cache depends linux-image-cloud-amd64 | awk '/Depends: linux-image/ {print $2}')
+  [[ -n $package ]] || fail "apt knows no linux-image-cloud-amd64; this needs Debian's packages"
+  mkdir "$cache/kernel"
+  (cd "$cache/kernel" && quietly apt-get download "$package")
+  dpkg-deb --fsys-tarfile "$cache"/kernel/*.deb | tar -xC "$cache/kernel" ./boot
+  rm "$cache"/kernel/*.deb
+}
+
+# Sets outside to a Python environment of other projects, and outside_programs to a conda one.
+need_outside_programs() {
+  outside=$cache/outside
+  outside_programs=$cache/outside-programs
+  need_packages python3 "libpython$(/usr/bin/python3 -V | grep -oE '3\.[0-9]+')-testsuite"
+  need_environment "$outside" "$(cat tests/outside/requirements.txt)" \
+    make_venv "$outside" -r tests/outside/requirements.txt
+  need_conda_environment "$outside_programs" 'llama.cpp=*=cpu*' openmpi sysroot_linux-64=2.17 \
+    jemalloc gperftools mimalloc
+}
+
 # The real models, and Matplotlib for the plots.
 need_models() {
   local packages=(python=3.12 pytorch-cpu 'torchvision=*=cpu*' numpy matplotlib-base pip)

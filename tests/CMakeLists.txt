@@ -48,8 +48,8 @@ ullage_tests(layer_tests ullage_runtime
   ledger/outside_growth_test.cpp
   placement/placement_test.cpp
   pool/pool_engine_test.cpp pool/pool_fault_test.cpp pool/pool_property_test.cpp
-  pool/pool_tier_test.cpp
-  runtime/idle_watcher_test.cpp
+  pool/paging_test.cpp pool/pool_tier_test.cpp
+  runtime/idle_watcher_test.cpp runtime/job_account_test.cpp
   trace/trace_test.cpp)
 
 # It starts no thread.

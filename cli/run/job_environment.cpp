@@ -89,7 +89,8 @@ Status prepare_job_environment(const detail::RunSettings& settings) {
   const auto allocator = std::find_if(preloads.begin(), preloads.end(), is_allocator);
 
   const Result<fs::path> library = installed_file(ULLAGE_SONAME);
-  const Result<fs::path> hook = installed_file(allocator != preloads.end() ? ULLAGE_HOOKS_WITH_NEW : ULLAGE_HOOKS);
+  const Result<fs::path> hook =
+      installed_file(allocator != preloads.end() ? ULLAGE_HOOKS_WITH_NEW : ULLAGE_HOOKS);
   if (!library || !hook) {
     return library ? hook.error() : library.error();
   }

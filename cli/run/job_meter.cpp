@@ -29,7 +29,7 @@ std::chrono::nanoseconds pause_after(Work work) {
 
 JobMeter::JobMeter(int root_pid, const detail::RunSettings& settings)
     : root_pid_(root_pid),
-      shortest_pause_(settings.first_host_budget() ? 20ms : 50ms),
+      shortest_pause_(settings.first_host_budget() ? 20ms : 100ms),
       roll_(settings.folder),
       own_(settings),
       account_(settings.outermost_folder()) {
@@ -57,7 +57,7 @@ std::chrono::nanoseconds JobMeter::sample() {
   const Bytes margin = highest_inspected_ / (has_settled ? 128 : 16);
   if (resident > highest_inspected_ + margin || now >= next_inspection_) {
     highest_inspected_ = std::max(highest_inspected_, resident);
-    next_inspection_ = now + pause_after([&] { inspect(pids); });
+    next_inspection_ = now + 4 * pause_after([&] { inspect(pids); });
   }
   return next_sample_ - now;
 }

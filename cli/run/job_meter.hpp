@@ -38,7 +38,7 @@ class JobMeter {
   std::chrono::nanoseconds shortest_pause_;
   ProcessRoll roll_;
   OwnMemory own_;
-  detail::JobAccount account_;  ///< For the processes that have no pool.
+  detail::JobAccount account_;           ///< For the processes that have no pool.
   std::optional<LimitWarning> warning_;  ///< For a job that nothing keeps within its limit.
   std::chrono::steady_clock::time_point next_sample_;
   std::chrono::steady_clock::time_point next_inspection_;

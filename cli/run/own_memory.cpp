@@ -43,7 +43,8 @@ void OwnMemory::note_running(int pid, Bytes shared, const detail::Counters* coun
   }
   if (const std::optional<int> parent = is_new && peak.budget ? forked_from(pid) : std::nullopt) {
     const auto parents = running_.find(*parent);
-    peak.imports = std::max(imports_of(*parent), parents != running_.end() ? parents->second.imports : 0);
+    peak.imports =
+        std::max(imports_of(*parent), parents != running_.end() ? parents->second.imports : 0);
   }
 }
 
@@ -72,8 +73,10 @@ OwnMemoryReport OwnMemory::finish(int root_pid, Bytes kernels_peak) {
   if (largest_) {
     // Code that was touched after the last sample must not pass for data.
     const Bytes not_code = largest_->use.mapped + largest_->use.shared;
-    const Bytes code = std::max(largest_->use.code, excess_over(largest_->largest_shared, not_code));
-    largest_->unsampled = excess_over(kernels_peak - kernels_peak / 16, largest_->use.data() + code);
+    const Bytes code =
+        std::max(largest_->use.code, excess_over(largest_->largest_shared, not_code));
+    largest_->unsampled =
+        excess_over(kernels_peak - kernels_peak / 16, largest_->use.data() + code);
     close(*largest_);
   }
   if (furthest_without_pool_ && !budget_is_for_gpus_) {

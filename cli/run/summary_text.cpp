@@ -177,9 +177,9 @@ void add_refusal_line(const RunSummary& summary, Lines& lines) {
   }
   const PoolSummary* first = first_to_run_out(summary);
   if (first != nullptr && first->first_refusal_ns && first->last_failed_malloc) {
-    lines.back() += fmt::format("; `malloc` gave no memory for {}{}",
-                                format_size(*first->last_failed_malloc),
-                                first->budget ? ", which would have passed the budget" : "");
+    lines.back() +=
+        fmt::format("; `malloc` gave no memory for {}{}", format_size(*first->last_failed_malloc),
+                    first->budget ? ", which would have passed the budget" : "");
     if (summary.end.signal.value_or(0) == SIGSEGV || summary.end.signal == SIGABRT) {
       lines.back() += ", and the crash below is most likely how the program took that";
     }
@@ -222,7 +222,8 @@ Lines advice_for(const RunSummary& summary) {
   Lines advice;
   if (summary.pools.empty()) {
     advice.emplace_back(
-        "managed nothing: no tensor, and no block of 1 MiB or more, came through ullage. Either the "
+        "managed nothing: no tensor, and no block of 1 MiB or more, came through ullage. Either "
+        "the "
         "job made none, or it has an allocator of its own, or it cleared LD_PRELOAD, or it ran on "
         "other machines");
   }

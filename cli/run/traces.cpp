@@ -38,7 +38,8 @@ PoolSummary& main_of(const std::vector<PoolSummary*>& processes) {
   for (PoolSummary* later : processes) {
     const bool outgrew = own_peak(*main) < kLeastForAMainProcess && !tells_of_a_shortage(*main) &&
                          (own_peak(*later) > own_peak(*main) || tells_of_a_shortage(*later));
-    const bool is_better = main->rank.has_value() != later->rank.has_value() ? later->rank.has_value() : outgrew;
+    const bool is_better =
+        main->rank.has_value() != later->rank.has_value() ? later->rank.has_value() : outgrew;
     main = is_better && !later->is_forked ? later : main;
   }
   return *main;
@@ -141,7 +142,8 @@ void settle_traces(const RunRequest& request, std::vector<PoolSummary>& pools) {
       continue;
     }
     // Another machine, or the user, may have put something else there.
-    const std::optional<detail::trace::Process> process = detail::process_in_trace(*pool.trace_path);
+    const std::optional<detail::trace::Process> process =
+        detail::process_in_trace(*pool.trace_path);
     if (process && process->pid == pool.pid) {
       by_rank[pool.rank_count > 1 ? pool.rank.value_or(0) : 0].push_back(&pool);
     } else {

@@ -17,9 +17,10 @@ using detail::format_size;
 constexpr Bytes kLeastWorthNaming = 16 * detail::kMiB;
 
 const PoolSummary* furthest_past_budget(const RunSummary& summary) {
-  const auto most = std::max_element(
-      summary.pools.begin(), summary.pools.end(),
-      [](const auto& left, const auto& right) { return left.past_budget_peak < right.past_budget_peak; });
+  const auto most = std::max_element(summary.pools.begin(), summary.pools.end(),
+                                     [](const auto& left, const auto& right) {
+                                       return left.past_budget_peak < right.past_budget_peak;
+                                     });
   return most != summary.pools.end() && most->past_budget_peak > 0 ? &*most : nullptr;
 }
 
@@ -28,8 +29,9 @@ std::string name_parts(const ProcessPeak& peak) {
   const Bytes imports = std::min(peak.imports, use.anonymous);
   const std::string file = std::filesystem::path(use.largest_file).filename();
   std::vector<std::pair<Bytes, std::string>> parts = {
-      {use.anonymous - imports, peak.budget ? "small objects and libraries' own allocators"
-                                            : "imports, small objects and libraries' own allocators"},
+      {use.anonymous - imports, peak.budget
+                                    ? "small objects and libraries' own allocators"
+                                    : "imports, small objects and libraries' own allocators"},
       {use.mapped, fmt::format("mapped files, such as {}", detail::quote(file))},
       {use.shared, "shared memory"},
       {use.code + imports, peak.budget ? "code and imports" : "code"}};

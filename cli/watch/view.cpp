@@ -153,7 +153,7 @@ std::vector<std::string> job_lines(const std::deque<Reading>& readings, ViewStyl
     return {"No job is allocating under `ullage run`."};
   }
   TailedTable table;
-  table.add({"pid", "device", "live", "peak", "resident", "budget", "OOMs"},
+  table.add({"pid", "device", "live", "peak", "reserved", "budget", "OOMs"},
             fmt::format("{:<{}}  command", "trend", kTrendLength));
   std::vector<std::string> problems;
   for (const ProcessReading& process : readings.back().processes) {

@@ -23,7 +23,8 @@ static void find_loader(void) {
   if (loader.begin == 0) {
     return;
   }
-  const Elf64_Ehdr* header = (const Elf64_Ehdr*)loader.begin; /* NOLINT(performance-no-int-to-ptr) */
+  const Elf64_Ehdr* header =
+      (const Elf64_Ehdr*)loader.begin; /* NOLINT(performance-no-int-to-ptr) */
   const Elf64_Phdr* segments = (const Elf64_Phdr*)((const char*)header + header->e_phoff);
   for (int index = 0; index < header->e_phnum; ++index) {
     if (segments[index].p_type == PT_LOAD) {

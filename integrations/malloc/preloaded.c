@@ -37,26 +37,26 @@ static void throw_bad_alloc(void) {
 }
 
 /* Arguments that an operator does not have are never read, so one signature serves them all. */
-#define NEW(name, alignment, may_throw)                                            \
-  ULLAGE_API void* new##name(size_t size, size_t second, size_t third) __asm__(#name); \
-  void* new##name(size_t size, size_t second, size_t third) {                      \
-    void* block = NULL;                                                            \
+#define NEW(name, alignment, may_throw)                                                     \
+  ULLAGE_API void* new##name(size_t size, size_t second, size_t third) __asm__(#name);      \
+  void* new##name(size_t size, size_t second, size_t third) {                               \
+    void* block = NULL;                                                                     \
     if (size >= ULLAGE_LARGE_BLOCK && take_large(size, alignment, false, CALLER, &block)) { \
-      if (block != NULL || !(may_throw)) {                                         \
-        return block;                                                              \
-      }                                                                            \
-      throw_bad_alloc();                                                           \
-    }                                                                              \
-    PASS_ON(new##name, #name, size, second, third);                                \
+      if (block != NULL || !(may_throw)) {                                                  \
+        return block;                                                                       \
+      }                                                                                     \
+      throw_bad_alloc();                                                                    \
+    }                                                                                       \
+    PASS_ON(new##name, #name, size, second, third);                                         \
   }
 
-#define DELETE(name)                                                                  \
+#define DELETE(name)                                                                     \
   ULLAGE_API void delete##name(void* block, size_t second, size_t third) __asm__(#name); \
-  void delete##name(void* block, size_t second, size_t third) {                       \
-    if (may_be_large(block) && free_if_large(block)) {                                \
-      return;                                                                         \
-    }                                                                                 \
-    PASS_ON(delete##name, #name, block, second, third);                               \
+  void delete##name(void* block, size_t second, size_t third) {                          \
+    if (may_be_large(block) && free_if_large(block)) {                                   \
+      return;                                                                            \
+    }                                                                                    \
+    PASS_ON(delete##name, #name, block, second, third);                                  \
   }
 
 NEW(_Znwm, 0, true)
@@ -84,9 +84,9 @@ DELETE(_ZdaPvSt11align_val_tRKSt9nothrow_t)
 /* An allocator's other ways to free or grow what `malloc` gave. Libraries such as BoringSSL and
  * folly use them wherever they find them. */
 
-#define FREE(name)                  \
+#define FREE(name)                    \
   ULLAGE_API void name(void* block) { \
-    free(block);                    \
+    free(block);                      \
   }
 
 FREE(cfree)

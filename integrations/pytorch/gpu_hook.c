@@ -2,7 +2,8 @@
  * allocator does.
  *
  * That allocator tells libc10's profiler of each block, through the symbol table and under its
- * device's lock, whether or not a profiler is running. So does each tensor that is a mapped file. */
+ * device's lock, whether or not a profiler is running. So does each tensor that is a mapped file.
+ */
 
 #include "pytorch/gpu_hook.h"
 

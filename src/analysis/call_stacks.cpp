@@ -68,10 +68,11 @@ Origin origin_of(std::string_view file, std::uint64_t line) {
 /// Whether a native frame only passes on another's request: a container, or a wrapper of `malloc`.
 bool is_plumbing(const Frame& frame) {
   constexpr std::array kRuntimes = {"/libc.so", "/libc-2.", "/libstdc++", "/libc++", "/libullage"};
-  constexpr std::array kParts = {"std::",  "__gnu_cxx::", "alloc::", "core::",  "operator new",
-                                 "malloc", "Malloc",      "calloc",  "realloc", "__rust",
+  constexpr std::array kParts = {"std::",  "__gnu_cxx::", "alloc::", "core::",   "operator new",
+                                 "malloc", "Malloc",      "calloc",  "realloc",  "__rust",
                                  "__rdl_", "Allocator::", "Aligned", "_aligned", "Alloc"};
-  const std::string_view name = std::string_view(frame.function).substr(0, frame.function.find_first_of("<(", 1));
+  const std::string_view name =
+      std::string_view(frame.function).substr(0, frame.function.find_first_of("<(", 1));
   return std::any_of(kRuntimes.begin(), kRuntimes.end(),
                      [&](std::string_view part) { return has_part(frame.file, part); }) ||
          std::any_of(kParts.begin(), kParts.end(),

@@ -36,7 +36,7 @@ struct MemoryRequest {
   bool virtual_memory = true;  ///< Whether it may be used.
   Bytes budget = kUnlimited;
   RoomCheck check_room = has_any_room;  ///< For a driver that would lock too much of the host.
-  bool huge_pages = true;  ///< For the host.
+  bool huge_pages = true;               ///< For the host.
 };
 
 using Memory = std::variant<std::unique_ptr<Backend>, std::unique_ptr<SlabBackend>>;

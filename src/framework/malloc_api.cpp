@@ -66,7 +66,9 @@ void note_mapping(void* address, std::int64_t size) {
 
 constexpr ullage_private_malloc_calls kMallocCalls{
     .allocate = allocate_large,
-    .size_of = [](const void* block) -> std::size_t { return MallocHeap::size_of(address_of(block)); },
+    .size_of = [](const void* block) -> std::size_t {
+      return MallocHeap::size_of(address_of(block));
+    },
     .release = [](void* block) { process_heap.load()->release(address_of(block)); },
     .resize = resize_large,
     .make_way = make_way,

@@ -85,9 +85,8 @@ trace::SourcePlace place_in(const Binary& binary, Address offset) {
     }
   }
   std::error_code ignored;
-  const std::string path =
-      std::filesystem::weakly_canonical(binary.path.empty() ? "/proc/self/exe" : binary.path,
-                                        ignored);
+  const std::string path = std::filesystem::weakly_canonical(
+      binary.path.empty() ? "/proc/self/exe" : binary.path, ignored);
   const trace::SourcePlace place{.file = path, .line = 0, .function = name_function(path, offset)};
   const RecordsLock lock;
   return known->try_emplace(key, place).first->second;

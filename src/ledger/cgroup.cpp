@@ -127,7 +127,8 @@ std::optional<ContainerMemory> MemoryCgroups::read_level(const Level& level) {
   };
   const std::string stat = read_text(level.folder + "/memory.stat").value_or("");
 
-  // v1 also reports the limit of ancestors that a container cannot see. Past `memory.high` a job is throttled, and with no swap it stalls for good.
+  // v1 also reports the limit of ancestors that a container cannot see. Past `memory.high` a job is
+  // throttled, and with no swap it stalls for good.
   const Bytes limit =
       std::min({number("memory.max", "memory.limit_in_bytes").value_or(kUnlimited),
                 read_number(level.folder + "/memory.high").value_or(kUnlimited),

@@ -15,8 +15,9 @@ std::optional<HostMemory> HostLedger::read() const {
   }
   // The kernel calls offered pages available even after they are back in use.
   const auto kib = [&](const char* key) { return number_after(meminfo, key).value_or(0); };
-  const Bytes offered_kib = excess_over(kib("Active(file):") + kib("Inactive(file):") + kib("Shmem:"),
-                                        kib("Cached:") + kib("Buffers:"));
+  const Bytes offered_kib =
+      excess_over(kib("Active(file):") + kib("Inactive(file):") + kib("Shmem:"),
+                  kib("Cached:") + kib("Buffers:"));
   HostMemory memory{*total_kib * kKiB, excess_over(*available_kib, offered_kib) * kKiB,
                     std::nullopt};
   if (const std::optional<ContainerMemory> container = cgroups_.read()) {

@@ -52,7 +52,8 @@ void NextTier::announce(const std::string& device, const RunReporter* reporter) 
     return;
   }
   try {
-    if (reporter != nullptr && !reporter->settings().is_first_to("spill-" + rank_label(rank_among_others()))) {
+    if (reporter != nullptr &&
+        !reporter->settings().is_first_to("spill-" + rank_label(rank_among_others()))) {
       return;
     }
     const std::optional<std::uint64_t> rank = launcher_rank();

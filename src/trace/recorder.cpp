@@ -13,7 +13,8 @@ std::uint64_t in_nanoseconds(std::chrono::nanoseconds duration) {
 
 }  // namespace
 
-Result<Recorder> Recorder::start(const std::string& path, std::optional<std::uint64_t> rank, Tail* tail) {
+Result<Recorder> Recorder::start(const std::string& path, std::optional<std::uint64_t> rank,
+                                 Tail* tail) {
   Result<Writer> writer = Writer::create(path, tail);
   if (!writer) {
     return writer.error();

@@ -17,7 +17,8 @@ namespace ullage::detail::trace {
 class Recorder {
  public:
   static Result<Recorder> start(const std::string& path,
-                                std::optional<std::uint64_t> rank = std::nullopt, Tail* tail = nullptr);
+                                std::optional<std::uint64_t> rank = std::nullopt,
+                                Tail* tail = nullptr);
 
   /// Fills in the event's context, and writes it.
   template <typename Event>
@@ -42,7 +43,8 @@ class Recorder {
   Status flush() { return writer_.flush(); }
 
  private:
-  Recorder(Writer writer, Process process) : writer_(std::move(writer)), process_(std::move(process)) {}
+  Recorder(Writer writer, Process process)
+      : writer_(std::move(writer)), process_(std::move(process)) {}
 
   /// The host's small blocks are many, and add up to little.
   static bool needs_site(const Device& device, const Allocate& event) noexcept {

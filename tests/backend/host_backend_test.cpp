@@ -189,21 +189,42 @@ TEST(HostBackend, NamesTheMappingLimitWhenOthersHaveUsedItUp) {
   }));
 }
 
-TEST(HostBackend, TellsBarelyWrittenPagesFromOnesFilledWithZeros) {
-  constexpr Bytes kPages = 160;
-  HostRig rig({.sample_touches = true}, kPages);
-  const Range all = rig.pages(0, kPages);
-  ASSERT_THAT(rig.backend.commit(all), Succeeds());
-  EXPECT_EQ(rig.backend.barely_written(), 0U);
+TEST(HostBackend, TheBytesAroundAnyPagesCanBeRead) {
+  HostRig rig({}, 4);
+  const Bytes small = os::page_size();
+  EXPECT_EQ(byte_at(rig.start - 1) + byte_at(rig.pages(0, 4).end), 0);
+  rig.commit_and_fill(rig.pages(1, 2));
+  const Range hole = Range::sized(rig.pages(2, 1).begin, small);
+  ASSERT_THAT(rig.backend.decommit(hole), Succeeds());
 
-  for (Bytes page = 0; page < kPages; ++page) {
-    *static_cast<char*>(to_pointer(rig.pages(page, 1).begin)) = 1;
+  for (const Range vacant : {rig.pages(0, 1), hole, rig.pages(3, 1)}) {
+    ASSERT_THAT(rig.backend.release(vacant), Succeeds());
   }
-  EXPECT_GT(rig.backend.barely_written(), all.size() * 9 / 10);
-  EXPECT_LE(rig.backend.barely_written(), all.size());
+  EXPECT_EQ(byte_at(rig.pages(1, 1).begin - 1) + byte_at(rig.pages(2, 1).end), 0);
 
-  std::memset(to_pointer(all.begin), 0, all.size());
-  EXPECT_EQ(rig.backend.barely_written(), 0U);
+  // The one page of the hole guards both sides.
+  ASSERT_THAT(rig.backend.decommit(rig.pages(1, 1)), Succeeds());
+  ASSERT_THAT(rig.backend.release(rig.pages(1, 1)), Succeeds());
+  EXPECT_EQ(byte_at(hole.end - 1), 0);
+  EXPECT_EQ(os::reserve_if_unused(rig.pages(0, 2)), 0);
+}
+
+TEST(HostBackend, MovesContentsAcrossMappingsAndLeavesUntouchedPagesAbsent) {
+  SKIP_WITHOUT_MOVES();
+  HostRig rig({.huge_pages = false});
+  ASSERT_THAT(rig.backend.commit(rig.pages(0, 16)), Succeeds());
+  const Bytes small = os::page_size();
+  const Range from{rig.start + small, rig.pages(4, 1).begin};
+  os::use_huge_pages(Range::sized(from.begin + 7 * small, 3 * small), true);
+  for (const Bytes offset : {Bytes{0}, 8 * small, from.size() - 1}) {
+    *static_cast<char*>(to_pointer(from.begin + offset)) = 'x';
+  }
+  const Address to = rig.pages(8, 1).begin;
+  rig.backend.move_contents(from, to);
+  EXPECT_EQ(os::bytes_present(rig.pages(0, 16)), 3 * small);
+  for (const Bytes offset : {Bytes{0}, 8 * small, from.size() - 1}) {
+    EXPECT_EQ(byte_at(to + offset), 'x');
+  }
 }
 
 }  // namespace

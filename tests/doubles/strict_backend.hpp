@@ -20,7 +20,9 @@ class StrictBackend final : public detail::Backend {
 
   [[nodiscard]] detail::Capabilities capabilities() const noexcept override;
   [[nodiscard]] detail::Bytes address_room() const override { return inner_.address_room(); }
-  [[nodiscard]] bool has_shared_limit() const noexcept override { return inner_.has_shared_limit(); }
+  [[nodiscard]] bool has_shared_limit() const noexcept override {
+    return inner_.has_shared_limit();
+  }
 
   Result<detail::Address> reserve(detail::Bytes size) override;
   Status release(Range range) override;

@@ -40,6 +40,29 @@ TEST_F(HostMemoryTest, WithNoCgroupItIsTheMachines) {
   EXPECT_EQ(read().container_limit, std::nullopt);
 }
 
+TEST_F(HostMemoryTest, MemoryHighIsALimitAndReclaimableSlabIsRoom) {
+  join("0::/\n", kV2Mount);
+  set("memory.max", 8 * kGiB);
+  set("memory.high", 4 * kGiB);
+  set("memory.current", 3 * kGiB);
+  root.write("sys/fs/cgroup/memory.stat", "slab_reclaimable " + std::to_string(2 * kGiB) + "\n");
+  EXPECT_EQ(read().container_limit, 4 * kGiB);
+  EXPECT_EQ(read().available, 3 * kGiB);
+}
+
+TEST_F(HostMemoryTest, OfferedPagesAreNotRoomSinceTheyMayBeInUseAgain) {
+  root.write("proc/meminfo",
+             "MemTotal: 8388608 kB\nMemAvailable: 6291456 kB\nCached: 1048576 kB\n"
+             "Inactive(file): 3145728 kB\n");
+  EXPECT_EQ(read().available, 4 * kGiB);
+
+  join("0::/\n", kV2Mount);
+  set("memory.max", 4 * kGiB);
+  set("memory.current", 3 * kGiB);
+  root.write("sys/fs/cgroup/memory.stat", "file 1073741824\ninactive_file 3221225472\n");
+  EXPECT_EQ(read().available, 2 * kGiB);
+}
+
 TEST_F(HostMemoryTest, TheTightestV2AncestorWins) {
   join("0::/pods/job/step\n", kV2Mount);
   set("pods/memory.max", 2 * kGiB);

@@ -20,6 +20,12 @@ struct Process {
   }
 };
 
+TEST(OutsideGrowth, APoolThatShrinksIsNoGrowthWhereWritableMemoryIsUnknown) {
+  OutsideGrowth growth;
+  EXPECT_EQ(growth.observe({.resident_anonymous = 800 * kMiB}, 600 * kMiB), 0U);
+  EXPECT_EQ(growth.observe({.resident_anonymous = 300 * kMiB}, 100 * kMiB), 0U);
+}
+
 TEST(OutsideGrowth, ReportsANewMappingOnceAndBeforeItIsTouched) {
   Process process;
   EXPECT_EQ(process.observe(), 0U);

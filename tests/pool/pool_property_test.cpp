@@ -117,7 +117,7 @@ TEST(PoolProperties, HoldOnRealMemoryWithContentsIntact) {
     const Bytes budget = *any_between(8 * kMiB, 40 * kMiB);
     const MoveSupport moves = *rc::gen::element(MoveSupport::none, MoveSupport::within_one_mapping,
                                                 MoveSupport::across_mappings);
-    HostBackend backend({.sample_touches = true, .moves = std::min(moves, probe_move_support())});
+    HostBackend backend({.moves = std::min(moves, probe_move_support())});
     agrees_with_the_model(backend, {.budget = budget, .has_memory = true, .guaranteed = budget},
                           80);
   }));

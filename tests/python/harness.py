@@ -55,6 +55,7 @@ class Runner:
     program: Path
     python: Path
     folder: Path
+    timeout: int = TIMEOUT
 
     def start(self, command, environment=None, **options):
         return subprocess.Popen(
@@ -71,7 +72,7 @@ class Runner:
 
     def finish(self, process, stdin=""):
         try:
-            stdout, stderr = process.communicate(stdin, timeout=TIMEOUT)
+            stdout, stderr = process.communicate(stdin, timeout=self.timeout)
         finally:
             process.kill()
         path = self.folder / "summary.json"
@@ -99,6 +100,13 @@ class Runner:
         path = self.folder / "script.py"
         path.write_text(textwrap.dedent(source))
         return [self.python, path]
+
+    def compile(self, name, source, *flags):
+        """Builds C++ with no optimisation, so that each `malloc` in it is really called."""
+        path = self.folder / name
+        command = ["c++", "-xc++", "-", "-xnone", "-fno-builtin", "-o", path, *flags]
+        subprocess.run(command, input=source, text=True, check=True)
+        return path
 
 
 def succeeded(outcome):

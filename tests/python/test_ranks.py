@@ -1,8 +1,12 @@
-"""A real job under `torchrun`, in which one rank needs more memory than the other."""
+"""Jobs with several ranks: a real one under `torchrun`, and those of other launchers."""
 
 import fcntl
+from pathlib import Path
 
-from harness import needs_linux, succeeded
+import pytest
+
+from harness import MIB, needs_linux, succeeded
+from trace_reader import read_trace
 
 pytestmark = needs_linux("a managed `ullage run`")
 
@@ -76,3 +80,60 @@ def test_a_later_rank_may_start_while_the_first_records(ullage):
         rank = {"RANK": "1", "WORLD_SIZE": "2"}
         outcome = succeeded(ullage.run(job, "--record=run.trace", environment=rank))
     assert f"trace: '{ullage.folder / 'run.rank1.trace'}'" in outcome.stderr
+
+
+LAUNCHERS = {
+    "slurm": ("SLURM_PROCID", "SLURM_NTASKS"),
+    "open-mpi": ("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"),
+    "mpich": ("PMI_RANK", "PMI_SIZE"),
+}
+ONE_ARRAY = "import numpy; numpy.ones(1 << 20)"
+
+
+def traces_in(ullage):
+    return sorted(path.name for path in ullage.folder.glob("run*.trace"))
+
+
+@pytest.mark.parametrize("launcher", LAUNCHERS)
+def test_each_rank_of_another_launcher_gets_a_trace(ullage, launcher):
+    rank_name, count_name = LAUNCHERS[launcher]
+    for rank in (1, 0):
+        variables = {rank_name: str(rank), count_name: "2"}
+        outcome = ullage.run(ullage.script(ONE_ARRAY), "--record=run.trace", environment=variables)
+        assert succeeded(outcome).pool["rank"] == rank
+    assert traces_in(ullage) == ["run.rank1.trace", "run.trace"]
+
+
+def test_a_rank_on_another_machine_records_without_the_runs_folder(ullage):
+    remote = ["env", "ULLAGE_RUN_FOLDER=/nowhere", "SLURM_PROCID=1", "SLURM_NTASKS=2"]
+    outcome = succeeded(ullage.run([*remote, *ullage.script(ONE_ARRAY)], "--record=run.trace"))
+    assert "it ran on other machines" in outcome.stderr
+    assert 8 * MIB in [
+        getattr(each, "size", 0) for each in read_trace(ullage.folder / "run.rank1.trace")
+    ]
+
+
+def test_workers_that_learn_their_ranks_late_get_their_traces_and_the_launcher_none(ullage):
+    source = """
+        import os, subprocess, sys, numpy
+        early = numpy.ones(1 << 20, "u1")
+        if sys.argv[1:]:
+            os.environ.update(RANK=sys.argv[1], WORLD_SIZE="2")
+            numpy.ones(32 << 20, "u1")
+        for rank in "" if sys.argv[1:] else "10":
+            subprocess.run([sys.executable, sys.argv[0], rank], check=True)
+    """
+    outcome = succeeded(ullage.run(ullage.script(source), "--record=run.trace"))
+    names = [each["trace"] and Path(each["trace"]).name for each in outcome.summary["devices"]]
+    assert names == [None, "run.rank1.trace", "run.trace"]
+    assert traces_in(ullage) == ["run.rank1.trace", "run.trace"]
+
+
+def test_an_earlier_runs_extra_rank_is_set_aside_and_the_users_own_names_are_not(ullage):
+    job = ullage.script(ONE_ARRAY)
+    succeeded(ullage.run(job, "--record=run.2.trace"))
+    for count in (3, 2):
+        ranks = f'for rank in $(seq 0 {count - 1}); do RANK=$rank WORLD_SIZE={count} "$@"; done'
+        succeeded(ullage.run(["sh", "-c", ranks, "sh", *job], "--record=run.trace"))
+    assert traces_in(ullage) == ["run.2.trace", "run.rank1.trace", "run.trace"]
+    assert (ullage.folder / "run.rank2.trace.old").exists()

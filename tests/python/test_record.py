@@ -44,7 +44,7 @@ def test_the_trace_agrees_with_the_summary(ullage):
             changes.append(-event.size)
     assert max(accumulate(changes)) == outcome.pool["live_peak_bytes"]
     assert len(sizes(events, "allocate")) == outcome.pool["allocations"]
-    assert max(sizes(events, "resident")) == outcome.pool["resident_peak_bytes"]
+    assert max(sizes(events, "resident")) == outcome.pool["reserved_peak_bytes"]
     assert sizes(events, "refuse") == [4096 * MIB]
     assert path.stat().st_size < 18 * len(events)
 
@@ -107,3 +107,36 @@ def test_a_trace_cannot_replace_the_jobs_output(ullage):
 def test_an_empty_run_keeps_a_trace_that_appeared_meanwhile(ullage):
     succeeded(ullage.run(["sh", "-c", "echo theirs >run.trace"], "--record", "run.trace"))
     assert (ullage.folder / "run.trace").read_text() == "theirs\n"
+
+
+def test_overwriting_the_trace_stops_the_recording_and_not_the_job(ullage):
+    source = """
+        import numpy, pathlib
+        numpy.ones(1 << 20)
+        pathlib.Path("run.trace").write_text("notes")
+        numpy.ones(1 << 20)
+    """
+    outcome = succeeded(ullage.run(ullage.script(source), "--record", "run.trace"))
+    assert "has been overwritten" in outcome.stderr
+    assert (ullage.folder / "run.trace").read_text() == "notes"
+
+
+def test_a_restart_keeps_the_trace_of_the_failure(ullage):
+    ullage.run(ullage.script("bytearray(1 << 30)"), "--record", "run.trace", "--budget", "64MiB")
+    for _ in range(2):
+        succeeded(ullage.run(["true"], "--record", "run.trace"))
+    assert len(sizes(read_trace(ullage.folder / "run.trace.old"), "refuse")) == 1
+
+
+def test_workers_that_hold_little_leave_no_traces(ullage):
+    source = """
+        import os, numpy
+        held = numpy.ones(64 << 20, "u1")
+        for size in (2, 2, 32, 2):
+            os.wait() if os.fork() else os._exit(int(numpy.zeros(size << 20, "u1")[0]))
+    """
+    devices = succeeded(ullage.run(ullage.script(source), "--record", "run.trace")).summary[
+        "devices"
+    ]
+    assert [each["trace"] is not None for each in devices] == [True, False, False, True, False]
+    assert len(list(ullage.folder.glob("*.trace"))) == 2

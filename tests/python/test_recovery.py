@@ -43,7 +43,7 @@ def test_fit_batch_frees_the_failed_attempt_first(ullage, scoped):
     """)
     outcome = succeeded(ullage.run(command, *([] if scoped else ["--budget", "64MiB"])))
     assert outcome.result == [16 * MIB, [[64, False], [32, False], [16, False]]]
-    assert outcome.pool["refusals"] == 2 and outcome.pool["resident_peak_bytes"] <= 64 * MIB
+    assert outcome.pool["refusals"] == 2 and outcome.pool["reserved_peak_bytes"] <= 64 * MIB
     assert outcome.stderr.count("step ran out of memory with batch_size=") == 2
 
 

@@ -254,7 +254,7 @@ def test_a_recorded_job_finishes_within_the_budget_that_replay_finds(ullage):
     budget = device["allocators"]["ullage"]["min_budget_bytes"]
 
     assert device["live_peak_bytes"] == job.pool["live_peak_bytes"]
-    assert device["recorded_reserved_peak_bytes"] == job.pool["resident_peak_bytes"]
+    assert device["recorded_reserved_peak_bytes"] == job.pool["reserved_peak_bytes"]
     assert budget < job.pool["live_peak_bytes"] + MIB
     succeeded(ullage.run(ullage.script(source), "--budget", str(budget + MIB)))
 

@@ -26,16 +26,16 @@ def test_a_script_gives_the_same_loss_and_fits_just_above_its_live_peak_or_spill
     budget = int(1.03 * live_peak) + 16 * MIB
     tight = succeeded(ullage.run(command, "--budget", budget))
     assert tight.result["loss_checksum"] == checksum
-    assert live_peak <= tight.pool["resident_peak_bytes"] <= budget
+    assert live_peak <= tight.pool["reserved_peak_bytes"] <= budget
 
     short = ullage.run(command, "--budget", int(0.8 * live_peak))
     assert short.status == 1
     assert "RuntimeError: DefaultCPUAllocator: can't allocate memory" in short.stderr
-    assert short.pool["resident_peak_bytes"] <= 0.8 * live_peak
+    assert short.pool["reserved_peak_bytes"] <= 0.8 * live_peak
 
     spilling = succeeded(ullage.run(command, "--spill", "--budget", live_peak // 2))
     assert spilling.result["loss_checksum"] == checksum
-    assert spilling.pool["resident_peak_bytes"] <= live_peak // 2
+    assert spilling.pool["reserved_peak_bytes"] <= live_peak // 2
 
 
 def test_spill_needs_no_budget_to_finish_under_a_data_limit(ullage):

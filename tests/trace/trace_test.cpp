@@ -49,8 +49,8 @@ Result<std::vector<Record>> read_all(const std::string& path) {
 class TraceTest : public ::testing::Test {
  protected:
   /// Returns the file's size after each record.
-  std::vector<Bytes> write(const std::vector<Record>& records) {
-    Writer writer = Writer::create(path).value();
+  std::vector<Bytes> write(const std::vector<Record>& records, Tail* tail = nullptr) {
+    Writer writer = Writer::create(path, tail).value();
     std::vector<Bytes> ends;
     for (const Record& record : records) {
       EXPECT_THAT(writer.write(record), Succeeds());
@@ -67,16 +67,17 @@ class TraceTest : public ::testing::Test {
   std::string path = folder.path() + "/a.trace";
 };
 
-TEST_F(TraceTest, EveryKindComesBackAcrossManyWindows) {
+TEST_F(TraceTest, EveryKindComesBackThroughATail) {
   std::vector<Record> records = one_of_each();
   records.emplace_back(Tag{9, std::string(200'000, 'x')});
   for (std::uint64_t index = 0; index < 100'000; ++index) {
     records.emplace_back(Allocate{{.time_ns = 9000 + index}, index * 4096, index + 1});
   }
-  const Bytes size = write(records).back();
-  EXPECT_TRUE(read_all(path).value() == records);
+  Tail tail{};
+  const Bytes size = write(records, &tail).back();
+  EXPECT_LT(std::filesystem::file_size(path), size);
 
-  ASSERT_THAT(cut_padding(path, size), Succeeds());
+  ASSERT_THAT(complete(path, tail), Succeeds());
   EXPECT_EQ(std::filesystem::file_size(path), size);
   EXPECT_TRUE(read_all(path).value() == records);
 }
@@ -154,11 +155,21 @@ TEST_F(TraceTest, RandomDamageGivesRecordsOrAFormatError) {
   }
 }
 
-TEST_F(TraceTest, AFileBeingWrittenIsNeitherReplacedNorCut) {
+TEST_F(TraceTest, AFileBeingWrittenIsNotReplaced) {
   const Writer writer = Writer::create(path).value();
   EXPECT_THAT(Writer::create(path), FailsWith(ErrorCode::invalid_argument, "being recorded"));
-  EXPECT_THAT(cut_padding(path, writer.size()), Succeeds());
-  EXPECT_GT(std::filesystem::file_size(path), writer.size());
+}
+
+TEST_F(TraceTest, WhatReplacesATraceIsLeftAlone) {
+  Tail tail{};
+  {
+    Writer writer = Writer::create(path, &tail).value();
+    ASSERT_THAT(writer.write(Tag{1, "late"}), Succeeds());
+    folder.write("a.trace", "notes");
+    EXPECT_THAT(writer.flush(), FailsWith(ErrorCode::system, "overwritten"));
+  }
+  ASSERT_THAT(complete(path, tail), Succeeds());
+  EXPECT_EQ(read_text(path), "notes");
 }
 
 TEST_F(TraceTest, TheFileSizeLimitIsAnErrorAndNotASignal) {

@@ -77,6 +77,7 @@ Status HostBackend::decommit(Range range) {
   if (range.end % capabilities_.large_page != 0) {
     os::offer_pages(Range::sized(range.end - small, small));
   }
+  pages_.states().cover(range);
   pages_.states().set(range, PageState::mixed);
   if (pages_.mappings().take()) {
     if (os::make_vacant(range) == 0) {

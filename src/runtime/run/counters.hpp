@@ -120,8 +120,8 @@ class CounterFile {
  public:
   static constexpr const char* kExtension = ".counters";
 
-  /// Makes the calling process's file, with every count at 0, and gives it a name in each folder. It
-  /// is locked for as long as the process maps it.
+  /// Makes the calling process's file, with every count at 0, and gives it a name in each folder.
+  /// It is locked for as long as the process maps it.
   static Result<CounterFile> create(const std::vector<std::string>& folders);
 
   /// Opens the file of that name in `folder`.

@@ -20,7 +20,8 @@ std::optional<std::string> budgeted_gpu_name(std::string_view text);
 struct RunSettings {
   static constexpr std::string_view kFolderPrefix = "ullage-run-";
 
-  /// Private to the run. It holds each process's counters. A nested run's is inside the outer one's.
+  /// Private to the run. It holds each process's counters. A nested run's is inside the outer
+  /// one's.
   std::string folder;
   std::optional<Bytes> host_budget;
 
@@ -32,7 +33,7 @@ struct RunSettings {
   std::optional<std::string> allocator;  ///< "native", "expandable" or "ullage".
   bool huge_pages = true;
   std::optional<std::string> record_path;  ///< Absolute.
-  std::uint64_t recording_start_ns = 0;  ///< When the run that asked for it began, in Unix time.
+  std::uint64_t recording_start_ns = 0;    ///< When the run that asked for it began, in Unix time.
   std::optional<SpillOptions> spill;       ///< Its folder is always set, and absolute.
 
   /// What binds the host until a framework has seen a GPU.
