@@ -6,6 +6,9 @@ target_include_directories(ullage_pair_cost SYSTEM PRIVATE ${ULLAGE_VMA_INCLUDE_
 target_compile_definitions(ullage_pair_cost PRIVATE VMA_STATIC_VULKAN_FUNCTIONS=0)
 target_link_libraries(ullage_pair_cost PRIVATE ullage ullage_trace ullage_json)
 
+add_executable(ullage_malloc_cost malloc_cost.cpp)
+target_link_libraries(ullage_malloc_cost PRIVATE ullage_json)
+
 add_executable(ullage_read_cost read_cost/main.cpp)
 target_link_libraries(ullage_read_cost PRIVATE ullage_analysis)
 

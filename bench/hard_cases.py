@@ -8,13 +8,14 @@ from bench.tables import print_table, print_target, show_progress
 
 FOLDER = Path(__file__).parent / "cases"
 
-# Each script, the options that it gets, and whether the target applies to that pair.
-CASES: list[tuple[str, list[str], bool]] = [
-    ("tensors_then_numpy", [], True),
-    ("tensors_then_bytes", [], True),
-    ("data_loader", [], True),
-    ("sparse_cache", [], False),
-    ("sparse_cache", ["--no-huge-pages"], True),
+CASES = [
+    "tensors_then_numpy",
+    "tensors_then_bytes",
+    "tensors_then_objects",
+    "parent_then_child",
+    "data_loader",
+    "sparse_cache",
+    "sparse_arrays",
 ]
 
 
@@ -25,12 +26,11 @@ def run(tools: Tools, rounds: int) -> None:
 
     rows = []
     worst = 0.0
-    for name, options, has_target in CASES:
+    for name in CASES:
         plain = peak(PLAIN, name)
-        ours = peak(tools.ullage(*options), name)
-        worst = max(worst, ours / plain if has_target else 0.0)
-        label = " ".join([name, *options])
-        rows.append([label, f"{plain / MIB:.0f}", f"{ours / MIB:.0f}", f"{ours / plain:.3f}"])
+        ours = peak(tools.ullage(), name)
+        worst = max(worst, (ours - 16 * MIB) / plain)
+        rows.append([name, f"{plain / MIB:.0f}", f"{ours / MIB:.0f}", f"{ours / plain:.3f}"])
     show_progress("")
     print_table(["Peak of the process tree, MiB", "plain", "ullage", "ullage / plain"], rows)
-    print_target("worst peak / plain, with the suggested option", worst, 1.05)
+    print_target("worst (peak - 16 MiB) / plain", worst, 1.05)

@@ -1,4 +1,4 @@
-"""The throughput of two threads on separate streams, against one thread's."""
+"""The throughput of two threads, against one thread's."""
 
 from collections.abc import Sequence
 from statistics import median
@@ -9,8 +9,8 @@ from bench.tables import print_table, print_target, show_progress, spread
 from bench.traces import Trace
 
 ARRANGEMENTS = {
+    "default_stream": "The default stream",
     "own_streams": "A stream each",
-    "one_stream": "One stream",
     "own_pools": "A pool each",
 }
 
@@ -22,9 +22,9 @@ def run(tools: Tools, traces: Sequence[Trace]) -> None:
         for device in ("host", "cuda:0"):
             show_progress(f"{trace.name} on {device}")
             ratios = rig.run(tools, [tools.build / "bin" / "ullage_threads", device, trace.script])
-            gains.append(median(ratios["own_streams"]))
+            gains.append(median(ratios["default_stream"]))
             rows.append([trace.name, device, *(spread(ratios[name], 2) for name in ARRANGEMENTS)])
     show_progress("")
     print_table(["Two threads / one: median (range)", "Device", *ARRANGEMENTS.values()], rows)
     if gains:
-        print_target("least gain with a stream each", min(gains), least=1.6)
+        print_target("least gain on the default stream", min(gains), least=1.6)

@@ -1,4 +1,4 @@
-"""Frees 600 MiB of tensors, and at once fills 600 MiB outside the pool."""
+"""Frees 600 MiB of tensors, and at once fills a `bytearray` as large."""
 
 import torch
 from peak import print_peak

@@ -53,17 +53,17 @@ nlohmann::ordered_json compare(const std::string& device, const ScriptFile& scri
   };
   const Pool alone = make_pool();
   const Pool two_lanes = make_pool();
-  const Pool one_lane = make_pool();
+  const Pool shared = make_pool();
   const Streams held(alone.device(), 2);
   const std::span<const Stream> streams = held;
   const std::vector<std::pair<std::string, std::vector<Seat>>> arrangements = {
       {"own_streams", {{two_lanes, streams[0]}, {two_lanes, streams[1]}}},
-      {"one_stream", {{one_lane, streams[0]}, {one_lane, streams[0]}}},
+      {"default_stream", {{shared, {}}, {shared, {}}}},
       {"own_pools", {{make_pool(), streams[0]}, {make_pool(), streams[1]}}}};
 
   nlohmann::ordered_json ratios;
   for (int repetition = -kWarmUps; repetition < kRepetitions; ++repetition) {
-    const double single = throughput(script, {{alone, streams[0]}});
+    const double single = throughput(script, {{alone, {}}});
     for (const auto& [name, seats] : arrangements) {
       const double ratio = throughput(script, seats) / single;
       if (repetition >= 0) {

@@ -16,7 +16,7 @@ def budget(size: str | int) -> Scope:
     counts, and a lower budget still holds. Past it, a request fails as it would on a full device.
 
     It raises `Error` if PyTorch is loaded and its tensors are not in ullage's pools, since it would
-    then not bind them. NumPy's large arrays are bound only under `ullage run`.
+    then not bind them. Other large blocks, such as NumPy's, are bound only under `ullage run`.
     """
     return _Budget(size if isinstance(size, str) else count_of("a budget", size))
 
