@@ -47,6 +47,8 @@ ULLAGE_API void* dlopen(const char* path, int flags) {
   }
   if (path != NULL) {
     notice(path);
+    /* A second copy could not share the pool that the hooks have opened. */
+    path = loaded_ullage() != NULL && strstr(path, "/libullage.so") != NULL ? ULLAGE_SONAME : path;
   }
   return ((__typeof__(&dlopen))atomic_load(&known))(path, flags);
 }

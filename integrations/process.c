@@ -26,6 +26,9 @@ ULLAGE_API int pthread_create(pthread_t* thread, const pthread_attr_t* attribute
     }
     errno = error_number;
   }
+  if (loaded_ullage() != NULL) {
+    loaded_ullage()->sample_outside_pool();
+  }
   return ((__typeof__(&pthread_create))atomic_load(&known))(thread, attributes, run, argument);
 }
 

@@ -172,7 +172,8 @@ need_python_build() {
 need_test_packages() {
   need_torch
   test_packages=$cache/test-packages
-  need_environment "$test_packages" "$torch_python $(cat tests/python/requirements.txt)" \
+  need_environment "$test_packages" \
+    "$torch_python $(cat tests/python/requirements.txt) $(declare -f install_test_packages)" \
     install_test_packages
 }
 
@@ -180,7 +181,7 @@ install_test_packages() {
   local pip=("$tools/bin/python" -m pip --python "$torch_python" install --target "$test_packages")
   quietly "${pip[@]}" -r tests/python/requirements.txt
   # CuPy imports without a GPU. Its dependencies would put a second NumPy beside PyTorch's.
-  quietly "${pip[@]}" --no-deps 'cupy-cuda13x>=13.6' cuda-pathfinder
+  quietly "${pip[@]}" --no-deps 'cupy-cuda13x>=13.6' cuda-pathfinder 'cuda-bindings==13.*'
 }
 
 # Sets trainer_packages to a folder with Hugging Face's Trainer, and with no PyTorch or NumPy.

@@ -75,7 +75,7 @@ ullage_layer(framework
   imports_${ULLAGE_SYSTEM}.cpp native_gpu.cpp nvml_excuses.cpp private_api.cpp private_pool.cpp tallies.cpp)
 if(NOT APPLE)
   target_sources(ullage_framework PRIVATE framework/malloc_api.cpp framework/malloc_blocks.cpp
-    framework/malloc_heap.cpp framework/native_code.cpp)
+    framework/malloc_heap.cpp framework/native_code.cpp framework/outside_sampler.cpp)
 endif()
 ullage_layer(toolkit
   guard/budget.cpp guard/cleanup.cpp guard/log.cpp guard/retry.cpp

@@ -1,7 +1,9 @@
 // What the hooks call for the host: see `ullage_private_malloc` in private_api.h.
 
 #include "framework/malloc_heap.hpp"
+#include "framework/outside_sampler.hpp"
 #include "runtime/host_pools.hpp"
+#include "trace/python_stack.hpp"
 
 namespace ullage::detail {
 namespace {
@@ -30,9 +32,19 @@ MallocHeap* open_heap() noexcept {
   }
 }
 
+/// A budget leaves libraries out, and a refusal would leave one half imported.
+bool is_for_an_import() noexcept {
+  try {
+    return !PoolBypass::is_active() && trace::is_importing_library();
+  } catch (const std::bad_alloc&) {
+    return false;
+  }
+}
+
 bool allocate_large(std::size_t size, std::size_t alignment, bool is_zeroed, const void* caller,
                     void** block) {
-  MallocHeap* heap = open_heap();
+  sample_outside_pool();
+  MallocHeap* heap = is_for_an_import() ? nullptr : open_heap();
   const std::optional<Address> address =
       heap != nullptr ? heap->allocate({size, alignment, is_zeroed, caller}) : std::nullopt;
   *block = to_pointer(address.value_or(0));
@@ -72,7 +84,8 @@ constexpr ullage_private_malloc_calls kMallocCalls{
     .release = [](void* block) { process_heap.load()->release(address_of(block)); },
     .resize = resize_large,
     .make_way = make_way,
-    .note_mapping = note_mapping};
+    .note_mapping = note_mapping,
+    .sample_outside_pool = sample_outside_pool};
 
 }  // namespace
 }  // namespace ullage::detail

@@ -46,6 +46,9 @@ struct ullage_private_malloc_calls {
 
   /* PyTorch has mapped a tensor or, if `size` is negative, may have unmapped one. */
   void (*note_mapping)(void* address, int64_t size);
+
+  /* See outside_sampler.hpp. */
+  void (*sample_outside_pool)(void);
 };
 
 ULLAGE_API const struct ullage_private_malloc_calls* ullage_private_malloc(void);

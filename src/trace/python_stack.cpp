@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 
 #include <algorithm>
+#include <array>
 #include <cstring>
 
 #include "core/text.hpp"
@@ -176,6 +177,22 @@ void read_python_stack(std::vector<PythonFrame>& frames) {
     }
     frame = field_at(frame, layout.frame_caller);
   }
+}
+
+bool is_importing_library() {
+  std::vector<PythonFrame> frames;
+  read_python_stack(frames);
+  const auto importer = std::find_if(frames.begin(), frames.end(), [](PythonFrame frame) {
+    return text_in(frame.code, interpreter.layout->code_file)
+        .bytes.starts_with("<frozen importlib");
+  });
+  if (importer == frames.begin() || importer == frames.end()) {
+    return importer != frames.end();
+  }
+  const std::string path = in_utf8(text_in((importer - 1)->code, interpreter.layout->code_file));
+  const std::array marks = {"-packages/", "/lib/python3", "/lib64/python3", "<frozen "};
+  return std::any_of(marks.begin(), marks.end(),
+                     [&](const char* mark) { return path.find(mark) != std::string::npos; });
 }
 
 CodeContents contents_of(PythonFrame frame) noexcept {

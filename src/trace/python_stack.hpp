@@ -47,6 +47,10 @@ bool is_running_python() noexcept;
 /// Replaces `frames` with the innermost few hundred, innermost first.
 void read_python_stack(std::vector<PythonFrame>& frames);
 
+/// Whether the calling thread is inside an import, and the innermost module that it is running is
+/// Python's own or an installed one. Their memory is not the job's own.
+bool is_importing_library();
+
 CodeContents contents_of(PythonFrame frame) noexcept;
 
 /// Nothing if the frame is one that the interpreter made for itself.

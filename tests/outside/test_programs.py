@@ -138,7 +138,11 @@ def test_a_child_with_glibc_2_17_runs(ullage, programs):
         const char* gnu_get_libc_version();
         int puts(const char*);
         }
-        int main() { free(malloc(8 << 20)); puts(gnu_get_libc_version()); return !dlopen("libm.so.6", 2); }
+        int main() {
+          free(malloc(8 << 20));
+          puts(gnu_get_libc_version());
+          return !dlopen("libm.so.6", 2);
+        }
     """
     libraries = sysroot / "lib64"
     [loader] = libraries.glob("ld-linux-*")

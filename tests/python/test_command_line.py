@@ -153,7 +153,7 @@ def test_the_summary_can_follow_the_jobs_own_output_in_a_file(ullage):
 
 
 def test_memory_outside_the_pool_covers_the_children(ullage):
-    hold = "import time; data = b'x' * 100 * 2**20; time.sleep(2)"
+    hold = "import time; data = [b'x' * (1 << 16) + b'%d' % n for n in range(1600)]; time.sleep(2)"
     script = '"$0" -c "$1" & "$0" -c "$1"; wait'
     summary = succeeded(ullage.run(["sh", "-c", script, sys.executable, hold])).summary
     assert 200 * MIB < summary["outside_pool_peak_bytes"] < 260 * MIB

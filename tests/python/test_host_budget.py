@@ -20,7 +20,8 @@ def first_line_of_summary(outcome):
         "b'x' * (80 << 20)",
         "[None] * (10 << 20)",
         "import array; array.array('b', [0]) * (80 << 20)",
-        "import pickle; numpy.ones(40 << 20, 'u1').dump('a'); held = [pickle.load(open('a', 'rb')) for _ in 'ab']",
+        "import pickle; numpy.ones(40 << 20, 'u1').dump('a'); "
+        "held = [pickle.load(open('a', 'rb')) for _ in 'ab']",
     ],
     ids=["bytes", "list", "array", "unpickled"],
 )
@@ -66,6 +67,7 @@ def test_mapped_weights_are_named_and_traced(ullage, use):
         weights = torch.load("weights.pt", mmap=True)
         [weight.{use} for weight in weights]
         time.sleep(0.3)
+        del weights
     """
     outcome = succeeded(ullage.run(ullage.script(source), "--budget=32MiB", "--record=run.trace"))
     assert outcome.summary["over_budget"]
@@ -179,3 +181,39 @@ def test_every_budget_gives_a_catchable_error_or_the_same_weights(ullage):
     weights, outcomes = succeeded(ullage.run(ullage.script(SWEEP))).result
     assert set(outcomes) == {"refused", weights}
     assert min(outcomes.values()) >= 10
+
+
+def test_growth_outside_the_pool_is_traced_to_its_line(ullage):
+    source = """
+        import os, time, warnings, numpy
+        def grow():
+            return [b"x" * 4000 + bytes([step % 256]) for step in range(50_000)]
+        untouched = numpy.empty(1 << 27, "u1")
+        held = grow()
+        untouched[:] = 1
+        with warnings.catch_warnings(record=True, action="always") as caught:
+            if os.fork() == 0:
+                os._exit(0)
+        assert not caught
+        del held
+        numpy.empty(1 << 20, "u1")
+        time.sleep(0.1)
+    """
+    succeeded(ullage.run(ullage.script(source), "--record=run.trace"))
+    events = read_trace(ullage.folder / "run.trace")
+    grown, freed = (
+        sum(each.size for each in events if each.kind == kind and each.address >= 2**62)
+        for kind in ("allocate", "free")
+    )
+    assert 192 - 32 <= grown / MIB <= 192 + 8
+    assert freed == grown
+    assert "script.py:4" in ullage.call("explain", "run.trace").stdout
+
+
+@pytest.mark.parametrize(("folder", "refusals"), [("site-packages", 0), ("own", 1)])
+def test_a_budget_does_not_break_the_import_of_an_installed_package(ullage, folder, refusals):
+    (ullage.folder / folder).mkdir()
+    (ullage.folder / folder / "tables.py").write_text("table = bytes(40 << 20)")
+    job = ullage.script("import tables; bytes(2 << 20)")
+    outcome = ullage.run(job, "--budget=16MiB", environment={"PYTHONPATH": folder})
+    assert (outcome.status, outcome.pool["refusals"]) == (refusals, refusals)

@@ -1,4 +1,4 @@
-"""With no option, a job holds no more memory under `ullage run` than alone, and meets no surprise."""
+"""With no option, a job holds no more memory under `ullage run` than it does alone."""
 
 import textwrap
 
@@ -40,7 +40,8 @@ def run(ullage, source, *options, **process_options):
     "source",
     [
         "import torch; held = torch.empty(16, 16, 4096, 64); held[:, :, :16] = 1",
-        "import torch; held = [torch.empty(1 << 17) for _ in range(500)]; [t[:1].zero_() for t in held]",
+        "import torch; held = [torch.empty(1 << 17) for _ in range(500)]; "
+        "[t[:1].zero_() for t in held]",
         "held = [numpy.zeros(3 * MIB, 'u1') for _ in range(100)]; [a[:1].fill(1) for a in held]",
         "churn(100); held = numpy.zeros((256, 2 * MIB), 'u1'); held[:, 0] = 1; churn(100)",
     ],

@@ -45,7 +45,8 @@ void* calloc(size_t count, size_t size) noexcept { return take(count * size); }
 void free(void* block) noexcept { if (block) header(block); }
 size_t malloc_usable_size(void* block) noexcept { return *header(block); }
 void* realloc(void* block, size_t size) noexcept {
-  return block ? memcpy(take(size), block, *header(block) < size ? *header(block) : size) : take(size);
+  if (!block) return take(size);
+  return memcpy(take(size), block, *header(block) < size ? *header(block) : size);
 }
 int is_mine(void* block) { return (char*)block > heap && (char*)block < heap + sizeof heap; }
 }
@@ -67,7 +68,8 @@ def test_every_function_of_the_family_is_served_and_keeps_its_contract(ullage):
     source = """
         int main() {
           void* aligned = NULL;
-          assert(posix_memalign(&aligned, 4 * MIB, MIB) == 0 && (uintptr_t)aligned % (4 * MIB) == 0);
+          assert(posix_memalign(&aligned, 4 * MIB, MIB) == 0);
+          assert((uintptr_t)aligned % (4 * MIB) == 0);
           assert(posix_memalign(&aligned, 24, MIB) == EINVAL);
           void* blocks[] = {aligned, malloc(MIB), calloc(MIB, 1), realloc(NULL, MIB), valloc(MIB),
                             pvalloc(MIB - 1), memalign(64, MIB), aligned_alloc(64, MIB),

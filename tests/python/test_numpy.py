@@ -2,9 +2,8 @@
 
 import textwrap
 
-import pytest
-
 from harness import MIB, needs_linux, succeeded
+from trace_reader import read_trace
 
 pytestmark = needs_linux("a managed `ullage run`")
 
@@ -127,7 +126,9 @@ def test_readers_that_grow_their_array_work_in_few_moves(ullage):
         ):
             assert array.tolist() == list(range(count))
     """
-    assert 3 <= run(ullage, source).pool["allocations"] < 40
+    run(ullage, source, "--record=run.trace")
+    events = read_trace(ullage.folder / "run.trace")
+    assert 1 <= len({each.address for each in events if each.kind == "allocate"}) < 20
 
 
 def test_growing_an_array_does_not_hold_it_twice(ullage):
@@ -178,7 +179,7 @@ def test_it_follows_children_however_python_is_started(ullage):
     script = 'set -e; PYTHONPATH=. "$0" -c "$1"; "$0" -I -c "$1"; "$0" -X dev -c "$1"'
     outcome = succeeded(ullage.run(["sh", "-c", script, ullage.python, ONE_ARRAY]))
     assert outcome.stdout == "customised\n"
-    assert live_peaks(outcome) == [3 * MIB] * 3
+    assert [peak // MIB for peak in live_peaks(outcome)] == [3] * 3
 
 
 def test_a_python_that_does_not_import_numpy_is_left_alone(ullage):

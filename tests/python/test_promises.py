@@ -144,12 +144,12 @@ def test_the_json_fields(ullage, doubles, tmp_path):
         library.ullage_private_add_native_gpu(b"cuda:0", ctypes.c_uint64(2**33), 0)
         library.ullage_private_note_change(0, *map(ctypes.c_int64, (4096, 512, 512, 512, 0)))
         array = numpy.ones(2**22, "u1")
-        with contextlib.suppress(MemoryError):
-            numpy.empty(2**30, "u1")
         command = [{str(ullage.program)!r}, "watch", "--json", str(os.getpid())]
         watch = subprocess.check_output(command)
         timing = ullage.start_gpu_callback_timing().to_dict(body_seconds=0.0)
         print(json.dumps([json.loads(watch), timing]))
+        with contextlib.suppress(MemoryError):
+            numpy.empty(2**30, "u1")
     """)
     outcome = succeeded(ullage.run(command, "--budget=host=64MiB"))
     documents += [outcome.summary, *outcome.result]

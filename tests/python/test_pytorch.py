@@ -49,7 +49,8 @@ def test_the_summary_has_the_exact_figures(ullage):
             "rank": 5,
             "budget_bytes": 64 * MIB,
             "live_peak_bytes": 40 * MIB,
-            "resident_peak_bytes": 40 * MIB,
+            "reserved_peak_bytes": 40 * MIB,
+            "resident_peak_bytes": 0,
             "spilled_peak_bytes": 0,
             "allocations": 2,
             "refusals": 0,
@@ -57,7 +58,7 @@ def test_the_summary_has_the_exact_figures(ullage):
             "trace": None,
         }
     ]
-    assert "host: peak live 40.0 MiB, peak resident 40.0 MiB, budget 64.0 MiB" in outcome.stderr
+    assert "host: peak live 40.0 MiB, peak reserved 40.0 MiB, budget 64.0 MiB" in outcome.stderr
     assert outcome.summary["outside_pool_peak_bytes"] > 50 * MIB
 
 
@@ -231,12 +232,13 @@ def test_untouched_tensors_do_not_hide_what_is_outside_the_pool(ullage):
     command = ullage.script("""
         import resource, time, torch
         untouched = torch.empty(2**30, dtype=torch.uint8)
-        data = b"x" * (400 * 2**20)
+        data = [b"x" * 2**16 + b"%d" % number for number in range(6400)]
         time.sleep(1)
         print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024)
     """)
     outcome = succeeded(ullage.run(command))
-    assert outcome.summary["outside_pool_peak_bytes"] == pytest.approx(outcome.result, rel=0.07)
+    # Other processes may share PyTorch's code, which then counts only in part.
+    assert -100 * MIB < outcome.summary["outside_pool_peak_bytes"] - outcome.result < 20 * MIB
 
 
 def test_a_forks_error_names_what_it_inherited(ullage):

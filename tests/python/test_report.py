@@ -270,8 +270,9 @@ def test_many_small_blocks_are_joined_in_the_map_without_losing_a_byte(ullage):
     assert len(live) < 15_000
 
 
-def test_every_device_of_the_public_snapshots_is_shown_with_its_own_peaks(ullage, page):
+def test_every_device_of_the_public_snapshots_is_shown_with_its_own_peaks(ullage, request):
     path = report(ullage, *sorted(public_snapshots().glob("*.pickle.zst")))
+    page = request.getfixturevalue("page")
     views = data_in(path)["views"]
     for view in views:
         if timeline := view["timeline"]:

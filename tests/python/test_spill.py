@@ -183,7 +183,7 @@ def test_when_all_fits_steps_make_no_system_call_for_it(ullage):
             batch = [numpy.ones((size + 1) << 20, "u1") for size in range(6)]
         os.access("done", os.F_OK)
     """)
-    succeeded(ullage.run(["strace", "--output=calls", *job], "--spill"))
+    succeeded(ullage.run(["strace", "--output=calls", "--trace=!madvise", *job], "--spill"))
     calls = (ullage.folder / "calls").read_text()
     assert re.search(r'"warm".*\n.*"done"', calls), calls.partition('"warm"')[2][:1000]
 

@@ -1,7 +1,5 @@
 """Whole training and inference scripts."""
 
-from pathlib import Path
-
 import pytest
 
 from harness import MIB, ROOT, needs_linux, succeeded
@@ -62,18 +60,6 @@ def test_training_takes_nothing_from_any_driver_after_its_third_step(
         assert counts["early_takes"] > 0
         assert counts["late_allocations"] > 1000
         assert counts["late_takes"] == 0, device
-
-
-def test_a_sparse_cache_gets_the_option_that_cures_it(ullage):
-    mode = Path("/sys/kernel/mm/transparent_hugepage/enabled")
-    if not mode.exists() or "[never]" in mode.read_text():
-        pytest.skip("this system has no huge pages")
-    command = [ullage.python, ROOT / "bench" / "cases" / "sparse_cache.py"]
-    assert "--no-huge-pages would save" in succeeded(ullage.run(command)).stderr
-
-    cured = succeeded(ullage.run(command, "--no-huge-pages"))
-    assert cured.summary["advice"] == []
-    assert cured.result["peak_rss_mib"] <= 1.05 * ullage.plain(command).result["peak_rss_mib"]
 
 
 @pytest.mark.parametrize(

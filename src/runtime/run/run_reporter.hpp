@@ -17,6 +17,7 @@ namespace ullage::detail {
 enum class Unpooled {
   mapped,       ///< It is a tensor in a mapped file, or in shared memory.
   past_budget,  ///< The pool refused it, and its caller might not have survived that.
+  sampled,      ///< It stands for growth that ullage could only measure.
 };
 
 /// Keeps this process's counters, and its trace if one was asked for, under `ullage run`.
@@ -46,6 +47,7 @@ class RunReporter final : public EventSink {
 
   [[nodiscard]] const RunSettings& settings() const noexcept { return settings_; }
   [[nodiscard]] const Counters& counters() const noexcept { return *counters_; }
+  [[nodiscard]] Bytes past_budget_bytes() const noexcept { return past_budget_bytes_; }
   [[nodiscard]] const JobAccount& job() const noexcept { return job_; }
 
   /// Null if the counters have room for no more.
@@ -86,7 +88,7 @@ class RunReporter final : public EventSink {
   PoolLock<> unpooled_mutex_;  ///< Taken before the trace's lock.
   std::map<Address, UnpooledBlock> unpooled_;
   Count unpooled_bytes_ = 0;
-  Bytes past_budget_bytes_ = 0;
+  Count past_budget_bytes_ = 0;
 };
 
 }  // namespace ullage::detail

@@ -1,0 +1,219 @@
+#include "framework/outside_sampler.hpp"
+
+#include <dlfcn.h>
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "backend/host/system_memory.hpp"
+#include "core/fork.hpp"
+#include "runtime/host_pools.hpp"
+#include "trace/python_stack.hpp"
+
+namespace ullage::detail {
+namespace {
+
+using SignedBytes = std::int64_t;
+
+constexpr std::chrono::milliseconds kSamplingPause{5};
+constexpr SignedBytes kChangeWorthASample = 4 * kMiB;
+constexpr Bytes kSmallestSampledBlock = 32 * kMiB;
+
+/// No pointer is this high.
+constexpr Address kFirstSampledAddress = Address{1} << 62;
+
+template <typename Function>
+Function* python_function(const char* name) noexcept {
+  return reinterpret_cast<Function*>(::dlsym(RTLD_DEFAULT, name));
+}
+
+/// Found as the library loads, since `dlsym` inside `malloc` could deadlock with the loader.
+const struct PythonCalls {
+  int (*is_running)() = python_function<int()>("Py_IsInitialized");
+  int (*call_soon)(int (*)(void*),
+                   void*) = python_function<int(int (*)(void*), void*)>("Py_AddPendingCall");
+} python_calls;
+
+/// Has Python's `atexit` make a call, which is before it takes the interpreter apart.
+void call_at_python_exit(void* (*function)(void*, void*)) {
+  constexpr int kTakesNoArguments = 4;
+  static const struct {
+    const char* name;
+    void* (*function)(void*, void*);
+    int flags;
+    const char* help;
+  } method{"stop_sampling", function, kTakesNoArguments, nullptr};
+  const auto release = python_function<void(void*)>("Py_DecRef");
+  if (void* module = python_function<void*(const char*)>("PyImport_ImportModule")("atexit")) {
+    void* callable = python_function<void*(const void*, void*, void*)>("PyCFunction_NewEx")(
+        &method, nullptr, nullptr);
+    release(python_function<void*(void*, const char*, const char*, ...)>("PyObject_CallMethod")(
+        module, "register", "N", callable));
+    release(module);
+  }
+  python_function<void()>("PyErr_Clear")();
+}
+
+DevicePool* pool_of_the_job() {
+  const Result<std::shared_ptr<DevicePool>> pool = HostPools::instance().shared_pool();
+  return pool && (*pool)->serves_ullage_run() ? pool->get() : nullptr;
+}
+
+DevicePool* pool_if_open() {
+  return HostPools::instance().has_shared_pool() ? pool_of_the_job() : nullptr;
+}
+
+/// Private memory that the trace does not have already. Unless `is_exact`, the pool's pages are
+/// all taken to be resident.
+SignedBytes measure_outside_pool(bool is_exact) {
+  Bytes resident = os::memory_of().resident_anonymous;
+  DevicePool* pool = pool_if_open();
+  if (pool == nullptr) {
+    return static_cast<SignedBytes>(resident);
+  }
+  Bytes traced = pool->reporter()->counters().resident;
+  if (is_exact && os::reports_presence()) {
+    traced = pool->bytes_present();
+    // Other threads may have changed the pool meanwhile.
+    resident = std::min(resident, os::memory_of().resident_anonymous);
+  }
+  return static_cast<SignedBytes>(resident - traced - pool->reporter()->past_budget_bytes());
+}
+
+/// Turns readings into blocks in the trace. The latest block is the first to be freed.
+class SampledBlocks {
+ public:
+  void take_sample() {
+    const SignedBytes now = measure_outside_pool(/*is_exact=*/true);
+    if (!last_ || trace::is_importing_library()) {
+      baseline_ += now - last_.value_or(0);
+    }
+    last_ = now;
+    const Address end = kFirstSampledAddress + std::max<SignedBytes>(now - baseline_, 0);
+    while (!blocks_.empty() && end < blocks_.back().begin + blocks_.back().size() / 2) {
+      pool_of_the_job()->reporter()->forget_unpooled(blocks_.back().begin);
+      blocks_.pop_back();
+    }
+    const Address begin = blocks_.empty() ? kFirstSampledAddress : blocks_.back().end;
+    DevicePool* pool = end >= begin + kSmallestSampledBlock ? pool_of_the_job() : nullptr;
+    // Beside a large pool, a library's working memory would only be noise.
+    if (pool != nullptr &&
+        end - kFirstSampledAddress >= pool->reporter()->counters().live_peak / 4) {
+      pool->reporter()->note_unpooled(blocks_.emplace_back(Range{begin, end}), Unpooled::sampled);
+    }
+  }
+
+ private:
+  SignedBytes baseline_ = 0;  ///< What the process began with, and what imports took.
+  std::optional<SignedBytes> last_;
+  std::vector<Range> blocks_;
+};
+
+/// A thread notices a change. Python's main thread then takes the sample, as soon as the call that
+/// it is in returns, so that the stack is its own.
+class OutsideSampler {
+ public:
+  OutsideSampler() {
+    const Result<std::optional<RunSettings>> run = RunSettings::from_environment();
+    is_wanted_ = run && *run && (*run)->record_path && trace::python_interpreter() != nullptr &&
+                 !trace::unreadable_python();
+    if (is_wanted_) {
+      // The thread takes the pools' locks, so it must end before their own handler runs.
+      HostPools::instance();
+      at_fork([] { instance().hold_stopped(); }, [] { instance().let_start(); },
+              [] { instance().let_start(); });
+    }
+  }
+
+  static OutsideSampler& instance() {
+    static OutsideSampler& sampler = *new OutsideSampler;
+    return sampler;
+  }
+
+  void ask_to_start() noexcept {
+    if (is_wanted_ && !is_started_ && python_calls.is_running() != 0) {
+      is_started_ = true;
+      ask_for_sample();
+    }
+  }
+
+ private:
+  void ask_for_sample() noexcept {
+    const auto sample = [](void*) {
+      instance().sample();
+      return 0;
+    };
+    if (!is_sample_due_.exchange(true) && python_calls.call_soon(sample, nullptr) != 0) {
+      is_sample_due_ = false;
+    }
+  }
+
+  void sample() noexcept {
+    try {
+      if (!std::exchange(knows_of_exit_, true)) {
+        call_at_python_exit(end_sampling);
+      }
+      blocks_.take_sample();
+      const std::lock_guard guard(thread_mutex_);
+      if (is_wanted_ && is_started_ && !thread_) {
+        thread_.emplace([this] { return look(); });
+      }
+    } catch (const std::exception&) {
+      // The next sample has what this one missed.
+    }
+    is_sample_due_ = false;
+  }
+
+  std::chrono::microseconds look() noexcept {
+    try {
+      const SignedBytes estimate = measure_outside_pool(/*is_exact=*/false);
+      if (std::abs(estimate - last_estimate_) >= kChangeWorthASample &&
+          python_calls.is_running() != 0) {
+        last_estimate_ = estimate;
+        ask_for_sample();
+      }
+    } catch (const std::bad_alloc&) {
+      // It looks again soon.
+    }
+    return kSamplingPause;
+  }
+
+  static void* end_sampling(void* /*module*/, void* /*arguments*/) {
+    instance().is_wanted_ = false;
+    instance().hold_stopped();
+    instance().let_start();
+    return python_function<void*(const char*, ...)>("Py_BuildValue")("");
+  }
+
+  void hold_stopped() noexcept {
+    thread_mutex_.lock();
+    thread_.reset();
+  }
+
+  void let_start() noexcept {
+    is_started_ = false;
+    thread_mutex_.unlock();
+  }
+
+  std::atomic<bool> is_wanted_ = false;
+  std::atomic<bool> is_started_ = false;
+  std::atomic<bool> is_sample_due_ = false;
+
+  PoolLock<> thread_mutex_;
+  std::optional<BackgroundThread> thread_;
+  SignedBytes last_estimate_ = 0;
+
+  // Only the main thread uses these.
+  bool knows_of_exit_ = false;
+  SampledBlocks blocks_;
+};
+
+[[maybe_unused]] const OutsideSampler& sampler_made_early = OutsideSampler::instance();
+
+}  // namespace
+
+void sample_outside_pool() noexcept {
+  OutsideSampler::instance().ask_to_start();
+}
+
+}  // namespace ullage::detail
