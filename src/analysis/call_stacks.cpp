@@ -68,9 +68,10 @@ Origin origin_of(std::string_view file, std::uint64_t line) {
 /// Whether a native frame only passes on another's request: a container, or a wrapper of `malloc`.
 bool is_plumbing(const Frame& frame) {
   constexpr std::array kRuntimes = {"/libc.so", "/libc-2.", "/libstdc++", "/libc++", "/libullage"};
-  constexpr std::array kParts = {"std::",  "__gnu_cxx::", "alloc::", "core::",   "operator new",
-                                 "malloc", "Malloc",      "calloc",  "realloc",  "__rust",
-                                 "__rdl_", "Allocator::", "Aligned", "_aligned", "Alloc"};
+  constexpr std::array kParts = {
+      "std::",   "__gnu_cxx::", "alloc::", "core::", "operator new", "malloc",
+      "Malloc",  "calloc",      "realloc", "__rust", "__rdl_",       "Allocator::",
+      "Aligned", "_aligned",    "Alloc",   "absl::"};
   const std::string_view name =
       std::string_view(frame.function).substr(0, frame.function.find_first_of("<(", 1));
   return std::any_of(kRuntimes.begin(), kRuntimes.end(),

@@ -46,12 +46,36 @@ std::optional<Bytes> find_function(const File& file, const Elf64_Shdr& table, Ad
   return std::nullopt;
 }
 
+/// A C++ function's name, without its result, its template's arguments and its parameters.
+std::string bare_name(std::string_view signature) {
+  constexpr std::string_view kUnnamed = "(anonymous namespace)::";
+  std::string name;
+  for (int depth = 0; !signature.empty(); signature.remove_prefix(1)) {
+    const char letter = signature.front();
+    const bool is_operator = name.ends_with("operator");
+    if (signature.starts_with(kUnnamed)) {
+      signature.remove_prefix(kUnnamed.size() - 1);
+    } else if (is_operator) {
+      return name + std::string(signature.substr(0, signature.find('(', 1)));
+    } else if (letter == '<' || letter == '>') {
+      depth += letter == '<' ? 1 : -1;
+    } else if (depth == 0 && letter == '(') {
+      break;
+    } else if (depth == 0 && letter == ' ') {
+      name.clear();
+    } else if (depth == 0) {
+      name += letter;
+    }
+  }
+  return name;
+}
+
 std::string demangled(const char* name) {
   const std::unique_ptr<char, decltype(&std::free)> plain(
       std::strncmp(name, "_Z", 2) == 0 ? abi::__cxa_demangle(name, nullptr, nullptr, nullptr)
                                        : nullptr,
       std::free);
-  return std::string(plain ? plain.get() : name).substr(0, kLongestSymbol);
+  return plain ? bare_name(plain.get()) : name;
 }
 
 /// It reads the file, because `dladdr` knows only exported functions, and a program has none.

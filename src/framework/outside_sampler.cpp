@@ -115,8 +115,7 @@ class OutsideSampler {
  public:
   OutsideSampler() {
     const Result<std::optional<RunSettings>> run = RunSettings::from_environment();
-    is_wanted_ = run && *run && (*run)->record_path && trace::python_interpreter() != nullptr &&
-                 !trace::unreadable_python();
+    is_wanted_ = run && *run && (*run)->record_path && python_calls.call_soon != nullptr;
     if (is_wanted_) {
       // The thread takes the pools' locks, so it must end before their own handler runs.
       HostPools::instance();
@@ -133,7 +132,10 @@ class OutsideSampler {
   void ask_to_start() noexcept {
     if (is_wanted_ && !is_started_ && python_calls.is_running() != 0) {
       is_started_ = true;
-      ask_for_sample();
+      // Without stacks, imports would pass for the job's own growth.
+      if (!trace::unreadable_python()) {
+        ask_for_sample();
+      }
     }
   }
 

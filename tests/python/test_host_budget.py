@@ -185,11 +185,12 @@ def test_every_budget_gives_a_catchable_error_or_the_same_weights(ullage):
 
 def test_growth_outside_the_pool_is_traced_to_its_line(ullage):
     source = """
-        import os, time, warnings, numpy
-        def grow():
-            return [b"x" * 4000 + bytes([step % 256]) for step in range(50_000)]
+        import ctypes, mmap, os, time, warnings, numpy
         untouched = numpy.empty(1 << 27, "u1")
-        held = grow()
+        held = mmap.mmap(-1, 192 << 20, mmap.MAP_PRIVATE)
+        for at in range(0, len(held), 1 << 20):
+            ctypes.memset(ctypes.byref(ctypes.c_char.from_buffer(held, at)), 1, 1 << 20)
+        time.sleep(0.1)
         untouched[:] = 1
         with warnings.catch_warnings(record=True, action="always") as caught:
             if os.fork() == 0:
@@ -207,7 +208,7 @@ def test_growth_outside_the_pool_is_traced_to_its_line(ullage):
     )
     assert 192 - 32 <= grown / MIB <= 192 + 8
     assert freed == grown
-    assert "script.py:4" in ullage.call("explain", "run.trace").stdout
+    assert "script.py:6" in ullage.call("explain", "run.trace").stdout
 
 
 @pytest.mark.parametrize(("folder", "refusals"), [("site-packages", 0), ("own", 1)])

@@ -72,7 +72,7 @@ def test_a_copy_that_the_program_loaded_first_serves_its_tensors_too(ullage, lib
 
 def test_a_second_copy_is_reported_and_not_mixed(ullage, library):
     copy = shutil.copy(library, ullage.folder)
-    outcome = ullage.run(script(ullage, f"tensor(1); open_pool({copy!r})"))
+    outcome = ullage.plain(script(ullage, f"open_pool({library!r}); open_pool({copy!r})"))
     assert outcome.status == 1
     assert "two copies of libullage are loaded" in outcome.stderr
     assert copy in outcome.stderr
