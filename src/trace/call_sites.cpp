@@ -20,9 +20,6 @@ NativeSite::~NativeSite() {
 }
 
 Result<Id> CallSites::current(Id device, Writer& writer) {
-  if (native_frames != nullptr) {
-    return define_all(*native_frames, writer);
-  }
   read_python_stack(frames_);
   works_for_another |= frames_.empty();
   Id& latest = latest_by_device_[device];
@@ -37,7 +34,7 @@ Result<Id> CallSites::current(Id device, Writer& writer) {
   if (site && !works_for_another) {
     latest = *site;
   }
-  return site;
+  return site && native_frames != nullptr ? define_all(*native_frames, *site, writer) : site;
 }
 
 CallSites::KnownCode& CallSites::known_code(PythonFrame frame) {
@@ -67,8 +64,9 @@ Result<Id> CallSites::site_of(PythonFrame frame, Id caller, Writer& writer) {
   return site;
 }
 
-Result<Id> CallSites::define_all(const std::vector<SourcePlace>& frames, Writer& writer) {
-  Result<Id> site = Id{0};
+Result<Id> CallSites::define_all(const std::vector<SourcePlace>& frames, Id caller,
+                                 Writer& writer) {
+  Result<Id> site = caller;
   for (auto frame = frames.rbegin(); site && frame != frames.rend(); ++frame) {
     site = define(*frame, *site, writer);
   }

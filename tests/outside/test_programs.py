@@ -74,7 +74,7 @@ def test_a_framework_gets_a_trace_and_is_held_to_a_budget_or_reported(ullage, so
     verdict = ullage.call("explain", "run.trace").stdout
     print(verdict)
     assert explained(ullage)["live_peak_bytes"] > 200 * MIB
-    assert "no recorded line" not in verdict
+    assert "script.py:" in verdict.partition("Live at the peak:\n")[2].splitlines()[0]
 
     outcome = ullage.run(job, "--budget=128MiB")
     print(outcome.stderr)
