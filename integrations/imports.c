@@ -15,7 +15,8 @@
 /* `library` is the path of libullage. */
 static const char meter_script[] =
     "with open(library.rpartition('/')[0] + '/ullage/import_meter.py', 'rb') as file:\n"
-    "    exec(compile(file.read(), file.name, 'exec'), {'__name__': 'ullage_import_meter'})\n";
+    "    exec(compile(file.read(), '<frozen ullage>', 'exec'), {'__name__': "
+    "'ullage_import_meter'})\n";
 
 static __attribute__((noinline)) void notice(const char* path) {
   static atomic_bool has_started_meter;

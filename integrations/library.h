@@ -10,7 +10,7 @@
 
 #include "framework/private_api.h"
 
-typedef struct ullage_private_malloc_calls MallocCalls;
+typedef struct UllageMallocCalls MallocCalls;
 
 /* Returns NULL if it cannot be loaded, or is being loaded by this very thread. */
 const MallocCalls* load_ullage(void);

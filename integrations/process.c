@@ -2,7 +2,9 @@
 
 #include <errno.h>
 #include <pthread.h>
+#include <sched.h>
 #include <stdatomic.h>
+#include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -59,6 +61,46 @@ ULLAGE_API int prlimit64(pid_t pid, enum __rlimit_resource resource, const struc
   return set_limit(pid, (int)resource, limit, earlier);
 }
 
+/* glibc unmaps a large block when it is freed, which undoes these. The pool must do as much. */
+static void note_attributes(const void* pages, bool will_last) {
+  if (will_last && loaded_ullage() != NULL) {
+    loaded_ullage()->note_attributes(pages);
+  }
+}
+
+ULLAGE_API int mprotect(void* pages, size_t size, int protection) {
+  note_attributes(pages, protection != (PROT_READ | PROT_WRITE));
+  return (int)syscall(SYS_mprotect, pages, size, protection);
+}
+
+ULLAGE_API int madvise(void* pages, size_t size, int advice) {
+  note_attributes(pages,
+                  advice == MADV_DONTFORK || advice == MADV_WIPEONFORK || advice == MADV_DONTDUMP);
+  return (int)syscall(SYS_madvise, pages, size, advice);
+}
+
+ULLAGE_API int mlock(const void* pages, size_t size) {
+  note_attributes(pages, true);
+  return (int)syscall(SYS_mlock, pages, size);
+}
+
+/* The kernel lets only a process with one thread change some namespaces. */
+static void end_threads(void) {
+  if (loaded_ullage() != NULL) {
+    loaded_ullage()->end_threads();
+  }
+}
+
+ULLAGE_API int unshare(int flags) {
+  end_threads();
+  return (int)syscall(SYS_unshare, flags);
+}
+
+ULLAGE_API int setns(int descriptor, int kind) {
+  end_threads();
+  return (int)syscall(SYS_setns, descriptor, kind);
+}
+
 /* NOLINTEND(readability-inconsistent-declaration-parameter-name) */
 
 /* AddressSanitizer refuses to start behind any preloaded library, unless it is told that all is
@@ -73,7 +115,8 @@ const char* sanitizers_options(void) {
  * since any other may wait for a thread that is in `malloc`. So the hooks keep their place. */
 
 typedef void (*Handler)(void);
-enum { BEFORE, IN_PARENT, IN_CHILD, MOMENTS, MOST_HANDLERS = 8 };
+enum { BEFORE, IN_PARENT, IN_CHILD, MOMENTS };
+enum { MOST_HANDLERS = 8 };
 
 static Handler handlers[MOST_HANDLERS][MOMENTS];
 static atomic_int handler_count;

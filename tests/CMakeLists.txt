@@ -45,7 +45,7 @@ ullage_tests(layer_tests ullage_runtime
   backend/host_backend_test.cpp
   core/file_test.cpp core/size_text_test.cpp
   ledger/device_memory_test.cpp ledger/free_memory_test.cpp ledger/host_memory_test.cpp
-  ledger/outside_growth_test.cpp
+  ledger/memory_map_test.cpp ledger/outside_growth_test.cpp
   placement/placement_test.cpp
   pool/pool_engine_test.cpp pool/pool_fault_test.cpp pool/pool_property_test.cpp
   pool/paging_test.cpp pool/pool_tier_test.cpp

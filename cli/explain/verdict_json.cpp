@@ -51,7 +51,7 @@ ErrorExplanation explanation_of(const analysis::Recording& recording,
   explanation.oom = findings.oom.has_value();
   explanation.source =
       recording.format == analysis::Format::ullage_trace ? "ullage" : "pytorch-cuda";
-  explanation.place = device.name == "host" ? OomPlace::host : OomPlace::device;
+  explanation.place = device.name.starts_with("host") ? OomPlace::host : OomPlace::device;
   if (findings.oom) {
     explanation.requested_bytes = findings.oom->requested;
   }

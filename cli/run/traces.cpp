@@ -4,6 +4,8 @@
 #include <filesystem>
 #include <map>
 
+#include <fmt/format.h>
+
 #include "core/log.hpp"
 #include "runtime/run/ranks.hpp"
 #include "runtime/run/trace_files.hpp"
@@ -80,7 +82,8 @@ void give_name(PoolSummary& main, const std::vector<PoolSummary*>& processes,
   for (PoolSummary* other : processes) {
     if (other->trace_path == path) {
       const std::string pid = std::to_string(other->pid);
-      move_trace(*other, settings.trace_path(label.empty() ? pid : label + "." + pid));
+      move_trace(*other,
+                 settings.trace_path(label.empty() ? pid : fmt::format("{}.{}", label, pid)));
     }
   }
   move_trace(main, path);
@@ -107,9 +110,10 @@ void set_earlier_traces_aside(const RunSettings& settings, std::uint64_t rank_co
     const bool is_of_this_run = rank != 0 && rank < rank_count;
     const std::string label = detail::rank_label(rank);
     const std::string pid = std::to_string(process->pid);
-    const bool has_our_name = path == settings.trace_path(pid) ||
-                              (rank != 0 && path == settings.trace_path(label + "." + pid)) ||
-                              (rank != 0 && path == settings.trace_path(label));
+    const bool has_our_name =
+        path == settings.trace_path(pid) ||
+        (rank != 0 && path == settings.trace_path(fmt::format("{}.{}", label, pid))) ||
+        (rank != 0 && path == settings.trace_path(label));
     if (has_our_name && !is_of_this_run) {
       detail::set_trace_aside(path);
     }
@@ -132,7 +136,7 @@ void leave_an_empty_trace(const RunRequest& request) {
 
 void settle_traces(const RunRequest& request, std::vector<PoolSummary>& pools) {
   const RunSettings& settings = request.settings;
-  std::map<std::uint64_t, std::vector<PoolSummary*>> by_rank;
+  std::map<std::uint64_t, std::vector<PoolSummary*>, std::greater<>> by_rank;
   std::uint64_t rank_count = detail::launcher_rank_count().value_or(1);
   Bytes largest_peak = 0;
   for (PoolSummary& pool : pools) {
@@ -151,8 +155,7 @@ void settle_traces(const RunRequest& request, std::vector<PoolSummary>& pools) {
     }
   }
   // Later ranks go first, since one that learnt its rank late may have the first one's name.
-  for (auto entry = by_rank.rbegin(); entry != by_rank.rend(); ++entry) {
-    const auto& [rank, processes] = *entry;
+  for (const auto& [rank, processes] : by_rank) {
     PoolSummary& main = main_of(processes);
     remove_minor_traces(processes, main, largest_peak);
     // A launcher on a later machine has no rank, and must leave the name to rank 0.

@@ -27,7 +27,9 @@ const PoolSummary* furthest_past_budget(const RunSummary& summary) {
 std::string name_parts(const ProcessPeak& peak) {
   const detail::MemoryUse& use = peak.use;
   const Bytes imports = std::min(peak.imports, use.anonymous);
-  const std::string file = std::filesystem::path(use.largest_file).filename();
+  // A cache, such as Hugging Face's, names its files by their hash.
+  const std::filesystem::path path = use.largest_file;
+  const std::string file = path.has_extension() ? path.filename() : path;
   std::vector<std::pair<Bytes, std::string>> parts = {
       {use.anonymous - imports, peak.budget
                                     ? "small objects and libraries' own allocators"

@@ -9,7 +9,6 @@ namespace ullage::detail {
 namespace {
 
 constinit std::atomic<MallocHeap*> process_heap = nullptr;
-constinit std::atomic<DevicePool*> jobs_pool = nullptr;
 constinit std::atomic<bool> cannot_serve = false;
 
 /// Makes the pool on first use. Null if this process can have none that reports to a run.
@@ -24,7 +23,6 @@ MallocHeap* open_heap() noexcept {
       cannot_serve = true;
       return nullptr;
     }
-    jobs_pool = pool->get();
     auto fresh = std::make_unique<MallocHeap>(**pool);
     return process_heap.compare_exchange_strong(heap, fresh.get()) ? fresh.release() : heap;
   } catch (const std::bad_alloc&) {
@@ -56,10 +54,10 @@ void* resize_large(void* block, std::size_t size, const void* caller) {
 }
 
 void make_way() {
-  if (HostPools::instance().has_shared_pool() && open_heap() != nullptr &&
-      !PoolBypass::is_active()) {
-    jobs_pool.load()->measure_presence();
-    jobs_pool.load()->engine().make_way();
+  DevicePool* pool = HostPools::instance().jobs_pool();
+  if (pool != nullptr && !PoolBypass::is_active()) {
+    pool->measure_presence();
+    pool->engine().make_way();
   }
 }
 
@@ -67,7 +65,7 @@ void note_mapping(void* address, std::int64_t size) {
   if (PoolBypass::is_active() || open_heap() == nullptr) {
     return;
   }
-  RunReporter& reporter = *jobs_pool.load()->reporter();
+  RunReporter& reporter = *HostPools::instance().jobs_pool()->reporter();
   if (size > 0) {
     reporter.note_unpooled(Range::sized(address_of(address), static_cast<Bytes>(size)),
                            Unpooled::mapped);
@@ -76,7 +74,18 @@ void note_mapping(void* address, std::int64_t size) {
   }
 }
 
-constexpr ullage_private_malloc_calls kMallocCalls{
+void note_attributes(const void* pages) {
+  if (DevicePool* pool = HostPools::instance().jobs_pool()) {
+    pool->note_attributes(address_of(pages));
+  }
+}
+
+void end_threads() {
+  stop_sampling_outside_pool();
+  HostPools::instance().stop_watching();
+}
+
+constexpr UllageMallocCalls kMallocCalls{
     .allocate = allocate_large,
     .size_of = [](const void* block) -> std::size_t {
       return MallocHeap::size_of(address_of(block));
@@ -85,12 +94,14 @@ constexpr ullage_private_malloc_calls kMallocCalls{
     .resize = resize_large,
     .make_way = make_way,
     .note_mapping = note_mapping,
-    .sample_outside_pool = sample_outside_pool};
+    .sample_outside_pool = sample_outside_pool,
+    .note_attributes = note_attributes,
+    .end_threads = end_threads};
 
 }  // namespace
 }  // namespace ullage::detail
 
-const ullage_private_malloc_calls* ullage_private_malloc() {
+const UllageMallocCalls* ullage_private_malloc() {
   // An old loader takes its lock when a library's thread-local data is first used.
   static_cast<void>(ullage::detail::PoolBypass::is_active());
   return &ullage::detail::kMallocCalls;

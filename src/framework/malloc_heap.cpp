@@ -16,6 +16,11 @@ constinit MallocBlocks malloc_blocks;
 /// Up to this size a copy is quicker than a move, which splits the huge pages at both ends.
 constexpr Bytes kLargestBlockToCopy = 4 * kMiB;
 
+/// The least that a block gets when it moves, or growing by small steps would be quadratic.
+Bytes with_room_to_grow(Bytes size) noexcept {
+  return size + size / 8;
+}
+
 bool is_numpy(const std::optional<Binary>& binary) {
   return binary && binary->path.find("/_multiarray_umath.") != std::string::npos;
 }
@@ -70,7 +75,7 @@ std::optional<Address> MallocHeap::allocate(const MallocRequest& request) noexce
   }
   release_postponed();
   try {
-    const trace::NativeSite site(native_site(request.caller));
+    const trace::NativeSite site(request.caller, native_site(request.caller));
     return take(request);
   } catch (const std::bad_alloc&) {
     return std::nullopt;
@@ -100,19 +105,35 @@ std::optional<Address> MallocHeap::resize(Address address, Bytes size,
   if (size <= block.size && size >= block.size - block.size / 8) {
     return address;
   }
-  if (PoolBypass::is_active() || !block.is_pooled || size > kMaxSize / 2) {
+  if (PoolBypass::is_active() || size > kMaxSize / 2) {
     return std::nullopt;
   }
+  std::optional<Address> resized =
+      block.is_pooled ? resize_in_pool(address, block, size, caller) : std::nullopt;
+  // Pages that are spilled or outside the pool cannot move, so the copy gets room to spare.
+  const Bytes roomy = with_room_to_grow(block.size);
+  if (!resized && size > block.size && size < roomy && (!block.is_pooled || pool_.spills())) {
+    resized = allocate({roomy, 0, false, caller});
+    if (resized.value_or(0) == 0) {
+      return std::nullopt;
+    }
+    std::memcpy(to_pointer(*resized), to_pointer(address), block.size);
+    release(address);
+  }
+  return resized;
+}
+
+std::optional<Address> MallocHeap::resize_in_pool(Address address, MallocBlock block, Bytes size,
+                                                  const void* caller) noexcept {
   malloc_blocks.remove(address);
   std::optional<Address> resized;
   Bytes new_size = size;
   try {
-    const trace::NativeSite site(native_site(caller));
+    const trace::NativeSite site(caller, native_site(caller));
     const TagForBlock tagged(tag_for(caller));
     PoolEngine& engine = pool_.engine();
     resized = engine.resize(address, size, /*may_move=*/false);
-    // A block that must move gets room to spare, or growing by small steps would be quadratic.
-    for (const Bytes wanted : {std::max(size, block.size + block.size / 8), size}) {
+    for (const Bytes wanted : {std::max(size, with_room_to_grow(block.size)), size}) {
       if (!resized && block.size > kLargestBlockToCopy) {
         resized = engine.resize(address, wanted, /*may_move=*/true);
         new_size = wanted;
@@ -209,7 +230,8 @@ bool MallocHeap::should_stand_aside() const noexcept {
 }
 
 std::vector<trace::SourcePlace> MallocHeap::native_site(const void* caller) const {
-  if (!pool_.reporter()->settings().record_path || trace::is_running_python()) {
+  if (!pool_.reporter()->settings().record_path ||
+      trace::innermost_python_frame().code != nullptr) {
     return {};
   }
   const PoolBypass bypass;

@@ -39,7 +39,9 @@ class MallocHeap {
 
  private:
   Address take(const MallocRequest& request);
-  Address take_outside_pool(const MallocRequest& request) const;
+  std::optional<Address> resize_in_pool(Address address, MallocBlock block, Bytes size,
+                                        const void* caller) noexcept;
+  [[nodiscard]] Address take_outside_pool(const MallocRequest& request) const;
   void give_back(Address address, MallocBlock block) noexcept;
   void release_postponed() noexcept;
 

@@ -2,6 +2,7 @@
 
 #include <cxxabi.h>
 #include <link.h>
+#include <pthread.h>
 #include <unwind.h>
 
 #include <cstdlib>
@@ -21,6 +22,26 @@ namespace {
 
 constexpr std::size_t kMostNativeFrames = 48;
 constexpr std::size_t kLongestSymbol = 1024;
+
+/// Held while the loader's list of libraries is walked, and by a fork. glibc leaves the list locked
+/// for ever in a child whose parent had another thread in it.
+pthread_rwlock_t library_walks = PTHREAD_RWLOCK_INITIALIZER;
+
+[[maybe_unused]] const bool forks_wait_for_walks = [] {
+  at_fork([] { ::pthread_rwlock_wrlock(&library_walks); },
+          [] { ::pthread_rwlock_unlock(&library_walks); },
+          [] { ::pthread_rwlock_init(&library_walks, nullptr); });
+  return true;
+}();
+
+template <typename Walk>
+void walk_libraries(Walk walk) {
+  const bool is_locked = ::pthread_rwlock_rdlock(&library_walks) == 0;
+  walk();
+  if (is_locked) {
+    ::pthread_rwlock_unlock(&library_walks);
+  }
+}
 
 template <typename Entry>
 std::vector<Entry> read_entries(const File& file, Bytes offset, Bytes count) {
@@ -152,13 +173,13 @@ std::optional<Binary> binary_at(const void* code) {
     }
     return 0;
   };
-  ::dl_iterate_phdr(look, &search);
+  walk_libraries([&] { ::dl_iterate_phdr(look, &search); });
   return search.path != nullptr ? std::optional(Binary{search.path, search.base}) : std::nullopt;
 }
 
 std::vector<trace::SourcePlace> read_native_stack(const void* innermost) {
   Unwinding stack{.innermost = address_of(innermost)};
-  _Unwind_Backtrace(note_frame, &stack);
+  walk_libraries([&] { _Unwind_Backtrace(note_frame, &stack); });
   std::vector<trace::SourcePlace> frames;
   for (const Address address : std::span(stack.returns).first(stack.count)) {
     // The call is just before where it returns to, which may be in the next function.

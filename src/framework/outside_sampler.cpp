@@ -1,12 +1,14 @@
 #include "framework/outside_sampler.hpp"
 
 #include <dlfcn.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cstdlib>
 
 #include "backend/host/system_memory.hpp"
 #include "core/fork.hpp"
+#include "core/thread.hpp"
 #include "runtime/host_pools.hpp"
 #include "trace/python_stack.hpp"
 
@@ -17,6 +19,7 @@ using SignedBytes = std::int64_t;
 
 constexpr std::chrono::milliseconds kSamplingPause{5};
 constexpr SignedBytes kChangeWorthASample = 4 * kMiB;
+constexpr int kMostRetries = 10'000;
 constexpr Bytes kSmallestSampledBlock = 32 * kMiB;
 
 /// No pointer is this high.
@@ -59,15 +62,11 @@ DevicePool* pool_of_the_job() {
   return pool && (*pool)->serves_ullage_run() ? pool->get() : nullptr;
 }
 
-DevicePool* pool_if_open() {
-  return HostPools::instance().has_shared_pool() ? pool_of_the_job() : nullptr;
-}
-
 /// Private memory that the trace does not have already. Unless `is_exact`, the pool's pages are
 /// all taken to be resident.
 SignedBytes measure_outside_pool(bool is_exact) {
   Bytes resident = os::memory_of().resident_anonymous;
-  DevicePool* pool = pool_if_open();
+  DevicePool* pool = HostPools::instance().jobs_pool();
   if (pool == nullptr) {
     return static_cast<SignedBytes>(resident);
   }
@@ -89,7 +88,8 @@ class SampledBlocks {
       baseline_ += now - last_.value_or(0);
     }
     last_ = now;
-    const Address end = kFirstSampledAddress + std::max<SignedBytes>(now - baseline_, 0);
+    const Address end =
+        kFirstSampledAddress + static_cast<Bytes>(std::max(now, baseline_) - baseline_);
     while (!blocks_.empty() && end < blocks_.back().begin + blocks_.back().size() / 2) {
       pool_of_the_job()->reporter()->forget_unpooled(blocks_.back().begin);
       blocks_.pop_back();
@@ -119,7 +119,7 @@ class OutsideSampler {
     if (is_wanted_) {
       // The thread takes the pools' locks, so it must end before their own handler runs.
       HostPools::instance();
-      at_fork([] { instance().hold_stopped(); }, [] { instance().let_start(); },
+      at_fork([] { instance().hold_stopped(); }, [] { instance().after_fork_in_parent(); },
               [] { instance().let_start(); });
     }
   }
@@ -139,6 +139,11 @@ class OutsideSampler {
     }
   }
 
+  void stop() noexcept {
+    hold_stopped();
+    let_start();
+  }
+
  private:
   void ask_for_sample() noexcept {
     const auto sample = [](void*) {
@@ -152,6 +157,11 @@ class OutsideSampler {
 
   void sample() noexcept {
     try {
+      if (is_inside_fork()) {
+        is_sample_due_ = false;
+        ask_for_sample();
+        return;
+      }
       if (!std::exchange(knows_of_exit_, true)) {
         call_at_python_exit(end_sampling);
       }
@@ -182,14 +192,36 @@ class OutsideSampler {
 
   static void* end_sampling(void* /*module*/, void* /*arguments*/) {
     instance().is_wanted_ = false;
-    instance().hold_stopped();
-    instance().let_start();
+    instance().stop();
     return python_function<void*(const char*, ...)>("Py_BuildValue")("");
   }
 
   void hold_stopped() noexcept {
     thread_mutex_.lock();
     thread_.reset();
+  }
+
+  void after_fork_in_parent() noexcept {
+    const bool was_started = is_started_;
+    let_start();
+    if (was_started) {
+      forking_code_ = this_task() == ::getpid() ? trace::innermost_python_frame().code : nullptr;
+      ask_to_start();
+    }
+  }
+
+  /// Python runs its own fork handlers before it counts the threads that it warns of.
+  bool is_inside_fork() {
+    if (forking_code_ != nullptr) {
+      std::vector<trace::PythonFrame> frames;
+      trace::read_python_stack(frames);
+      if (frames.size() > 1 && frames.front().code != forking_code_ && retries_++ < kMostRetries) {
+        return true;
+      }
+    }
+    forking_code_ = nullptr;
+    retries_ = 0;
+    return false;
   }
 
   void let_start() noexcept {
@@ -200,6 +232,7 @@ class OutsideSampler {
   std::atomic<bool> is_wanted_ = false;
   std::atomic<bool> is_started_ = false;
   std::atomic<bool> is_sample_due_ = false;
+  std::atomic<const void*> forking_code_ = nullptr;
 
   PoolLock<> thread_mutex_;
   std::optional<BackgroundThread> thread_;
@@ -207,6 +240,7 @@ class OutsideSampler {
 
   // Only the main thread uses these.
   bool knows_of_exit_ = false;
+  int retries_ = 0;
   SampledBlocks blocks_;
 };
 
@@ -216,6 +250,10 @@ class OutsideSampler {
 
 void sample_outside_pool() noexcept {
   OutsideSampler::instance().ask_to_start();
+}
+
+void stop_sampling_outside_pool() noexcept {
+  OutsideSampler::instance().stop();
 }
 
 }  // namespace ullage::detail

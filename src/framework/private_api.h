@@ -30,7 +30,8 @@ ULLAGE_API const char* ullage_private_run_option(const char* name);
 #define ULLAGE_LARGE_BLOCK ((size_t)1 << 20)
 
 /* Large blocks for the `malloc` family. Each begins on a page. `caller` is a return address. */
-struct ullage_private_malloc_calls {
+/* NOLINTBEGIN(modernize-redundant-void-arg): this is C. */
+struct UllageMallocCalls {
   /* Returns false if the request is for the allocator that was there. A refusal gives NULL. */
   bool (*allocate)(size_t size, size_t alignment, bool is_zeroed, const void* caller, void** block);
 
@@ -49,9 +50,17 @@ struct ullage_private_malloc_calls {
 
   /* See outside_sampler.hpp. */
   void (*sample_outside_pool)(void);
-};
 
-ULLAGE_API const struct ullage_private_malloc_calls* ullage_private_malloc(void);
+  /* The program has protected or locked pages, or given them advice that lasts. It is safe in a
+   * signal's handler. */
+  void (*note_attributes)(const void* pages);
+
+  /* Ends ullage's threads, which start again when they are next needed. */
+  void (*end_threads)(void);
+};
+/* NOLINTEND(modernize-redundant-void-arg) */
+
+ULLAGE_API const struct UllageMallocCalls* ullage_private_malloc(void);
 
 /* Measures the rest of the process on each GPU that is in use, for the budgets and the summary. It
  * never waits for a framework's allocator, nor for an interpreter. */

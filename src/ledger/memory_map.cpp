@@ -42,7 +42,12 @@ std::vector<Mapping> read_mappings(std::string_view smaps) {
     };
     // The names of figures begin with a capital, and addresses never do.
     if (line.front() < 'A' || line.front() > 'Z') {
-      mappings.push_back(read_heading(line));
+      const Mapping mapping = read_heading(line);
+      // The kernel lists a mapping again if it grows, or joins others, while the file is read.
+      while (!mappings.empty() && mappings.back().range.end > mapping.range.begin) {
+        mappings.pop_back();
+      }
+      mappings.push_back(mapping);
     } else if (!mappings.empty()) {
       read("Rss:", &Mapping::resident);
       read("Pss:", &Mapping::share);

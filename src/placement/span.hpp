@@ -30,7 +30,7 @@ struct alignas(64) Span {
 
   std::uint64_t serial = 0;   ///< If live: tells this block from others that had its address.
   std::uint32_t padding = 0;  ///< If live: how much of `size` is rounding.
-  std::uint16_t bin = 0;      ///< If free: its size class.
+  std::uint16_t bin = 0;      ///< If free: its size class. If live: its kind, for Paging.
   SpanState state = SpanState::spare;
   bool has_other_uses : 1 = false;  ///< If live: whether its free must wait for other streams.
   bool is_on_trial : 1 = false;     ///< If live: whether it is yet to prove dense. See Paging.

@@ -16,15 +16,27 @@ constexpr Bytes kAdvisedByNumpy = 4 * kMiB;
 
 }  // namespace
 
-bool HugePageCredit::spend(Bytes bytes, Bytes size) noexcept {
-  const bool is_granted = (dense_sizes_ & std::bit_floor(size)) != 0 && bytes <= credit_;
+HugePageCredit::Kind HugePageCredit::kind_of(std::uint64_t call_site, Bytes size) noexcept {
+  constexpr std::uint64_t kGoldenRatio = 0x9e3779b97f4a7c15;
+  const std::uint64_t mixed = (call_site * kGoldenRatio) >> 32;
+  return static_cast<Kind>((mixed + static_cast<unsigned>(std::bit_width(size))) % kKinds);
+}
+
+bool HugePageCredit::spend(Bytes bytes, Kind kind) noexcept {
+  const bool is_granted = dense_twice_[kind] && bytes <= credit_;
   credit_ -= is_granted ? bytes : 0;
   return is_granted;
 }
 
-void HugePageCredit::earn(Bytes bytes, Bytes size) noexcept {
-  credit_ += bytes;
-  dense_sizes_ |= std::bit_floor(size);
+void HugePageCredit::note_dense(Bytes bytes, Kind kind) noexcept {
+  dense_twice_[kind] = dense_once_[kind];
+  dense_once_[kind] = true;
+  credit_ += dense_twice_[kind] ? bytes : 0;
+}
+
+void HugePageCredit::note_sparse(Kind kind) noexcept {
+  dense_once_[kind] = false;
+  dense_twice_[kind] = false;
 }
 
 void Retention::note_free(Bytes before, Bytes after) noexcept {
@@ -49,7 +61,7 @@ bool Retention::has_fallen_far() noexcept {
   return is_far;
 }
 
-void Paging::prepare(Span& block, Range part) noexcept {
+void Paging::prepare(Span& block, Range part, CallSiteKey call_site) noexcept {
   if (!pages_.has_a_choice()) {
     return;
   }
@@ -58,7 +70,10 @@ void Paging::prepare(Span& block, Range part) noexcept {
     pages_.use_small_if_new(part);
     return;
   }
-  const bool is_trusted = credit_.spend(part.size(), block.size);
+  if (part.begin == block.address) {
+    block.bin = HugePageCredit::kind_of(call_site(), block.size);
+  }
+  const bool is_trusted = credit_.spend(part.size(), block.bin);
   block.is_on_trial = !is_trusted || (block.is_on_trial && part.begin != block.address);
   if (is_trusted) {
     pages_.use_huge(part);
@@ -68,11 +83,16 @@ void Paging::prepare(Span& block, Range part) noexcept {
 }
 
 void Paging::judge(const Span& block, Range part) noexcept {
+  if (is_large_) {
+    pages_.reset_attributes(part);
+  }
   if (!is_large_ || !pages_.has_a_choice()) {
     return;
   }
   if (!block.is_on_trial || HostPages::is_dense(part)) {
-    credit_.earn(part.size(), block.size);
+    credit_.note_dense(part.size(), block.bin);
+  } else if (part.begin == block.address) {
+    credit_.note_sparse(block.bin);
   }
   if (block.is_on_trial && block.size >= kAdvisedByNumpy) {
     pages_.forget_advice(part);

@@ -3,6 +3,7 @@
 #include <csignal>
 #include <system_error>
 
+#include "backend/host/system_memory.hpp"
 #include "core/pool_bypass.hpp"
 #include "core/thread.hpp"
 
@@ -11,6 +12,18 @@ namespace {
 
 /// The usual 8 MiB would count against `ulimit -v` and `ulimit -d`.
 constexpr std::size_t kStackSize = std::size_t{512} * 1024;
+
+constexpr std::chrono::milliseconds kPeriodOfCheckingForOthers{250};
+constinit std::atomic<unsigned> running_threads = 0;
+
+/// A process ends with its last thread, which must not be one of these.
+bool only_ours_are_left() noexcept {
+  try {
+    return os::has_only_threads(running_threads);
+  } catch (const std::bad_alloc&) {
+    return false;
+  }
+}
 
 }  // namespace
 
@@ -46,12 +59,22 @@ void* BackgroundThread::run(void* self) {
   const PoolBypass bypass;
   name_this_thread("ullage");
   thread.task_ = this_task();
+  ++running_threads;
+  std::chrono::microseconds unchecked{};
   while (const std::optional<std::chrono::microseconds> pause = thread.work_()) {
+    unchecked += *pause;
+    if (unchecked >= kPeriodOfCheckingForOthers) {
+      unchecked = {};
+      if (only_ours_are_left()) {
+        break;
+      }
+    }
     std::unique_lock guard(thread.mutex_);
     if (thread.wake_.wait_for(guard, *pause, [&] { return thread.must_end_; })) {
       break;
     }
   }
+  --running_threads;
   return nullptr;
 }
 

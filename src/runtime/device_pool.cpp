@@ -310,6 +310,7 @@ PoolEngine DevicePool::make_engine(const PoolOptions& options) {
   const auto watch = [](Bytes size) { HostPools::instance().watch(size); };
   if (reporter_) {
     engine.paged = &static_cast<HostBackend&>(source());
+    engine.call_site = trace::call_site_key;
     engine.before_giving_back = [this] { measure_presence(); };
     engine.kept = watch;
   } else if (device_.is_host()) {

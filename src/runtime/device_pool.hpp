@@ -94,6 +94,9 @@ class DevicePool {
 
   // The rest is for the host's pools, and is in device_pool_host.cpp.
 
+  /// See `HostPages::note_foreign_attributes`. An address outside the job's pool is ignored.
+  void note_attributes(Address address) noexcept;
+
   /// How much of the pool's own memory has been touched.
   Bytes bytes_present();
 

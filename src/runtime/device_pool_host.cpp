@@ -1,9 +1,18 @@
 // What only the host's pools do: living with the rest of the process, and with its forks.
 
+#include "backend/host/host_backend.hpp"
 #include "backend/host/system_memory.hpp"
 #include "runtime/device_pool.hpp"
 
 namespace ullage::detail {
+
+void DevicePool::note_attributes(Address address) noexcept {
+  for (const Range reserved : reporter_->counters().addresses.ranges) {
+    if (reserved.contains(address)) {
+      static_cast<HostBackend&>(source()).pages().note_foreign_attributes();
+    }
+  }
+}
 
 Bytes DevicePool::bytes_present() {
   Bytes present = 0;

@@ -65,8 +65,8 @@ Result<std::shared_ptr<DevicePool>> HostPools::shared_pool() {
   if (pool) {
     shared_pool_ = *pool;
     shared_pool_->mark_shared();
-    has_shared_pool_ = true;
     if (*run) {
+      jobs_pool_ = shared_pool_.get();
       static_cast<void>(std::atexit([] { instance().shared_pool_->measure_presence(); }));
     }
   }
@@ -100,12 +100,21 @@ std::optional<std::chrono::microseconds> HostPools::look() noexcept {
   return pause;
 }
 
-void HostPools::before_fork() noexcept {
-  pausing_mutex().lock();
-  thread_mutex_.lock();
+void HostPools::stop_watching() noexcept {
+  const std::lock_guard guard(thread_mutex_);
+  end_thread();
+}
+
+void HostPools::end_thread() noexcept {
   thread_.reset();
   watcher_.reset();
   is_watching_ = false;
+}
+
+void HostPools::before_fork() noexcept {
+  pausing_mutex().lock();
+  thread_mutex_.lock();
+  end_thread();
   shared_pool_mutex_.lock();
   mutex_.lock();
   for (DevicePool* pool : pools_) {

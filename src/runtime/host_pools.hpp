@@ -25,17 +25,21 @@ class HostPools {
 
   /// The process's shared pool, made on first use.
   Result<std::shared_ptr<DevicePool>> shared_pool();
-  [[nodiscard]] bool has_shared_pool() const noexcept { return has_shared_pool_; }
+
+  /// The shared pool if it has been made, and serves `ullage run`. It takes no lock.
+  [[nodiscard]] DevicePool* jobs_pool() const noexcept { return jobs_pool_; }
 
   /// Starts the watcher's thread if `size`, which may be idle, is enough to be worth it. A fork
   /// ends the thread, since Python warns of any that it finds.
   void watch(Bytes size) noexcept;
+  void stop_watching() noexcept;
 
  private:
   HostPools();
 
   std::optional<std::chrono::microseconds> look() noexcept;
 
+  void end_thread() noexcept;
   void before_fork() noexcept;
   void after_fork(bool in_child) noexcept;
 
@@ -47,7 +51,7 @@ class HostPools {
 
   PoolLock<> shared_pool_mutex_;
   std::shared_ptr<DevicePool> shared_pool_;
-  std::atomic<bool> has_shared_pool_ = false;
+  std::atomic<DevicePool*> jobs_pool_ = nullptr;
 
   PoolLock<> mutex_;
   std::vector<DevicePool*> pools_;

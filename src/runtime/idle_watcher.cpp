@@ -73,8 +73,7 @@ bool IdleWatcher::tend(std::span<DevicePool* const> pools) {
       }
     }
   }
-  // A process ends with its last thread, which must not be ours.
-  return !os::is_last_thread();
+  return true;
 }
 
 void IdleWatcher::tend_jobs_pool(DevicePool& pool, std::chrono::steady_clock::time_point now) {

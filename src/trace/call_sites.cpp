@@ -1,5 +1,7 @@
 #include "trace/call_sites.hpp"
 
+#include "core/range.hpp"
+
 namespace ullage::detail::trace {
 namespace {
 
@@ -8,15 +10,25 @@ namespace {
 thread_local bool works_for_another = false;
 
 thread_local const std::vector<SourcePlace>* native_frames = nullptr;
+thread_local const void* native_caller = nullptr;
 
 }  // namespace
 
-NativeSite::NativeSite(std::vector<SourcePlace> frames) noexcept : frames_(std::move(frames)) {
+NativeSite::NativeSite(const void* caller, std::vector<SourcePlace> frames) noexcept
+    : frames_(std::move(frames)) {
+  native_caller = caller;
   native_frames = frames_.empty() ? nullptr : &frames_;
 }
 
 NativeSite::~NativeSite() {
+  native_caller = nullptr;
   native_frames = nullptr;
+}
+
+std::uint64_t call_site_key() noexcept {
+  const PythonFrame frame = innermost_python_frame();
+  return address_of(native_caller) + address_of(frame.code) +
+         static_cast<std::uint64_t>(frame.offset);
 }
 
 Result<Id> CallSites::current(Id device, Writer& writer) {

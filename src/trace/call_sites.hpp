@@ -12,11 +12,11 @@
 
 namespace ullage::detail::trace {
 
-/// While it lives, these native frames, innermost first, are the site of the thread's allocations.
-/// They are found in advance, since that is not safe under a pool's lock.
+/// While it lives, this native code is the site of the thread's allocations. Its `frames`, which
+/// are innermost first, are found in advance, since that is not safe under a pool's lock.
 class NativeSite {
  public:
-  explicit NativeSite(std::vector<SourcePlace> frames) noexcept;
+  NativeSite(const void* caller, std::vector<SourcePlace> frames) noexcept;
   NativeSite(const NativeSite&) = delete;
   NativeSite& operator=(const NativeSite&) = delete;
   ~NativeSite();
@@ -24,6 +24,9 @@ class NativeSite {
  private:
   std::vector<SourcePlace> frames_;
 };
+
+/// A number for where the calling thread is allocating. It is quick, and may repeat.
+std::uint64_t call_site_key() noexcept;
 
 /// Gives ids to call stacks, and defines each in the trace when it first appears. Not
 /// thread-safe.

@@ -160,8 +160,10 @@ const void* python_interpreter() noexcept {
   return reinterpret_cast<const void*>(interpreter.is_running);
 }
 
-bool is_running_python() noexcept {
-  return interpreter.layout != nullptr && innermost_frame(*interpreter.layout) != nullptr;
+PythonFrame innermost_python_frame() noexcept {
+  const PythonLayout* layout = interpreter.layout;
+  const char* frame = layout != nullptr ? innermost_frame(*layout) : nullptr;
+  return frame != nullptr ? read_frame(frame, *layout).value_or(PythonFrame{}) : PythonFrame{};
 }
 
 void read_python_stack(std::vector<PythonFrame>& frames) {

@@ -41,8 +41,8 @@ std::optional<std::string> unreadable_python();
 /// An address in this process's Python interpreter, or null if it has none.
 const void* python_interpreter() noexcept;
 
-/// Whether the calling thread has a stack that `read_python_stack` would find.
-bool is_running_python() noexcept;
+/// The calling thread's. It has no code if the thread is not running Python.
+PythonFrame innermost_python_frame() noexcept;
 
 /// Replaces `frames` with the innermost few hundred, innermost first.
 void read_python_stack(std::vector<PythonFrame>& frames);

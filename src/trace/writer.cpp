@@ -97,7 +97,7 @@ Status Writer::append(std::string_view bytes) {
       return status;
     }
   }
-  if (bytes.size() > capacity) {
+  if (tail_ == nullptr || bytes.size() > capacity) {
     return write_out(bytes);
   }
   std::memcpy(tail_->bytes.data() + (size_ - written_), bytes.data(), bytes.size());

@@ -137,7 +137,7 @@ TEST_F(MacosHost, TakenAddressesAreNotReservedAgain) {
 }
 
 TEST_F(MacosHost, AThreadIsNotTheLastWhileAnotherLives) {
-  std::thread([] { EXPECT_FALSE(os::is_last_thread()); }).join();
+  std::thread([] { EXPECT_FALSE(os::has_only_threads(1)); }).join();
 }
 
 TEST_F(MacosHost, AvailableMemoryIsFreePlusInactive) {

@@ -35,12 +35,15 @@ class PeakSink final : public EventSink {
   Bytes peak = 0;
 };
 
+std::uint64_t allocating_line = 0;
+
 struct JobsPool {
   explicit JobsPool(Bytes budget = kUnlimited, const HostOptions& options = {})
       : backend(options),
         engine(backend, {.budget = budget,
                          .sink = &sink,
                          .paged = &backend,
+                         .call_site = []() noexcept { return allocating_line; },
                          .before_giving_back = [] {},
                          .kept = [](Bytes /*size*/) {}}) {}
 
@@ -135,6 +138,23 @@ TEST(Paging, ADenseBlockEarnsHugePagesForItsOwnSizeAndNoMore) {
   EXPECT_EQ(os::bytes_present(other_size), 32 * os::page_size());
   const Range trusted = pool.take(16 * kMiB, 2 * kMiB);
   EXPECT_EQ(pool.backend.pages().states()[trusted.begin], PageState::huge);
+  EXPECT_EQ(os::bytes_present(pool.take(16 * kMiB, 2 * kMiB)), 8 * os::page_size());
+}
+
+TEST(Paging, OneDenseBlockEarnsNothing) {
+  JobsPool pool;
+  SKIP_UNLESS_ADVISED_HUGE_PAGES(pool);
+  pool.free(pool.take(64 * kMiB));
+  EXPECT_EQ(os::bytes_present(pool.take(64 * kMiB, 2 * kMiB)), 32 * os::page_size());
+}
+
+TEST(Paging, DenseBlocksEarnNothingForAnotherLine) {
+  JobsPool pool;
+  SKIP_UNLESS_ADVISED_HUGE_PAGES(pool);
+  for (int round = 0; round < 4; ++round) {
+    pool.free(pool.take(16 * kMiB));
+  }
+  ++allocating_line;
   EXPECT_EQ(os::bytes_present(pool.take(16 * kMiB, 2 * kMiB)), 8 * os::page_size());
 }
 

@@ -185,19 +185,18 @@ def test_every_budget_gives_a_catchable_error_or_the_same_weights(ullage):
 
 def test_growth_outside_the_pool_is_traced_to_its_line(ullage):
     source = """
-        import ctypes, mmap, os, time, warnings, numpy
+        import ctypes, logging, mmap, os, time, warnings, numpy
         untouched = numpy.empty(1 << 27, "u1")
+        with warnings.catch_warnings(record=True, action="always") as caught:
+            if os.fork() == 0:
+                os._exit(0)
+        assert not caught
         held = mmap.mmap(-1, 192 << 20, mmap.MAP_PRIVATE)
         for at in range(0, len(held), 1 << 20):
             ctypes.memset(ctypes.byref(ctypes.c_char.from_buffer(held, at)), 1, 1 << 20)
         time.sleep(0.1)
         untouched[:] = 1
-        with warnings.catch_warnings(record=True, action="always") as caught:
-            if os.fork() == 0:
-                os._exit(0)
-        assert not caught
         del held
-        numpy.empty(1 << 20, "u1")
         time.sleep(0.1)
     """
     succeeded(ullage.run(ullage.script(source), "--record=run.trace"))
@@ -208,7 +207,7 @@ def test_growth_outside_the_pool_is_traced_to_its_line(ullage):
     )
     assert 192 - 32 <= grown / MIB <= 192 + 8
     assert freed == grown
-    assert "script.py:6" in ullage.call("explain", "run.trace").stdout
+    assert "script.py:10" in ullage.call("explain", "run.trace").stdout
 
 
 @pytest.mark.parametrize(("folder", "refusals"), [("site-packages", 0), ("own", 1)])
@@ -218,3 +217,29 @@ def test_a_budget_does_not_break_the_import_of_an_installed_package(ullage, fold
     job = ullage.script("import tables; bytes(2 << 20)")
     outcome = ullage.run(job, "--budget=16MiB", environment={"PYTHONPATH": folder})
     assert (outcome.status, outcome.pool["refusals"]) == (refusals, refusals)
+
+
+def test_a_refusals_verdict_leaves_out_what_the_budget_does_not_count(ullage):
+    succeeded(ullage.plain([ullage.python, "-c", SAVE]))
+    source = """
+        import torch
+        weights = torch.load("weights.pt", mmap=True)
+        held = [torch.empty(20 << 20, dtype=torch.uint8) for _ in range(2)]
+    """
+    outcome = ullage.run(ullage.script(source), "--budget=32MiB", "--record=run.trace")
+    assert "alone needed 40.0 MiB" in " ".join(outcome.stderr.split())
+    assert "host, outside the pool had a live peak of 160.0 MiB" in outcome.stderr
+
+
+def test_the_samplers_thread_does_not_keep_a_fork_alive(ullage):
+    source = """
+        import os, threading, time
+        def fork():
+            if os.fork() != 0:
+                os._exit(os.wait()[1])
+            for _ in range(3):
+                bytearray(b"x") * (64 << 20)
+            time.sleep(0.1)
+        threading.Thread(target=fork).start()
+    """
+    succeeded(ullage.run(ullage.script(source), "--record=run.trace"))

@@ -16,10 +16,12 @@ HEADERS = """
 #include <errno.h>
 #include <malloc.h>
 #include <pthread.h>
+#include <sched.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -123,7 +125,7 @@ def test_a_c_program_gets_enomem_and_the_summary_explains_its_crash(ullage):
     assert "load_table in job" in outcome.stderr.partition("shows:")[2]
     sites = [each for each in read_trace(ullage.folder / "run.trace") if each.kind == "site"]
     assert [(each.file, each.function) for each in sites[-2:]] == [
-        (str(ullage.folder / "job"), name) for name in ("main", "load_table()")
+        (str(ullage.folder / "job"), name) for name in ("main", "load_table")
     ]
 
 
@@ -243,3 +245,73 @@ def test_the_hooks_ask_for_no_version_of_the_c_library(build):
     assert len(hooks) == 2
     for path in hooks:
         assert re.findall(rb"GLIBC_2\.\d+", path.read_bytes()) == []
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        "mprotect(block, 4 * MIB, PROT_READ)",
+        "madvise(block, 4 * MIB, MADV_DONTFORK)",
+        "madvise(block, 4 * MIB, MADV_WIPEONFORK)",
+    ],
+    ids=["read-only", "not-forked", "wiped"],
+)
+def test_what_was_done_to_a_freed_blocks_pages_does_not_reach_the_next(ullage, change):
+    source = """
+        int main() {
+          char* block = (char*)valloc(4 * MIB);
+          assert(CHANGE == 0);
+          free(block);
+          assert(memset(valloc(4 * MIB), 1, 4 * MIB) == block);
+          int status;
+          if (fork() == 0) _exit(block[MIB] != 1);
+          return wait(&status) < 0 || status != 0;
+        }
+    """
+    succeeded(ullage.run([program(ullage, source.replace("CHANGE", change), "-w")]))
+
+
+def test_a_fork_may_record_while_other_threads_do(ullage):
+    source = """
+        static void* churn(void*) { for (;;) free(malloc(2 * MIB)); }
+        int main() {
+          pthread_t thread;
+          for (int count = 0; count < 2; ++count) pthread_create(&thread, 0, churn, 0);
+          int status = 0;
+          for (int count = 0; count < 300 && status == 0; ++count) {
+            if (fork() == 0) alarm(60), _exit(!malloc(2 * MIB));
+            wait(&status);
+          }
+          _exit(status != 0);
+        }
+    """
+    succeeded(ullage.run([program(ullage, source)], "--record=run.trace"))
+
+
+def test_a_spilled_block_that_grows_in_small_steps_is_seldom_copied(ullage):
+    source = """
+        int main() {
+          char* block = 0;
+          int moves = 0;
+          for (size_t size = 65536; size <= 48 * MIB; size += 65536) {
+            char* grown = (char*)realloc(block, size);
+            moves += grown != block && size > 16 * MIB;
+            assert(!block || grown[size - 65537] == 1);
+            (block = grown)[size - 1] = 1;
+          }
+          printf("%d\\n", moves);
+        }
+    """
+    job = [program(ullage, source, "-w")]
+    assert 0 < succeeded(ullage.run(job, "--budget=16MiB", "--spill")).result < 15
+
+
+def test_a_program_with_one_thread_has_one_when_it_unshares(ullage):
+    source = """
+        int main() {
+          for (int count = 0; count < 4; ++count) free(memset(malloc(64 * MIB), 1, 64 * MIB));
+          printf("%d\\n", unshare(CLONE_THREAD));
+        }
+    """
+    job = [program(ullage, source)]
+    assert succeeded(ullage.run(job)).result == ullage.plain(job).result

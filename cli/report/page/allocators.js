@@ -38,7 +38,7 @@ function allocatorsSection(view) {
     element("h2", "The same run on each allocator"),
     view.refusals > 0 &&
       element("p", "This replays what the job was given. It leaves out what it was refused."),
-    view.name === "host" &&
+    view.name.startsWith("host") &&
       element("p", "A job on the CPU cannot use PyTorch's CUDA allocator. It is for comparison."),
     table(headings, rows),
     element(

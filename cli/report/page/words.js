@@ -20,7 +20,7 @@ const ALLOCATORS = {
 
 /** A job on the CPU cannot choose PyTorch's allocators. */
 function allocatorName(view, fit) {
-  const isOutOfReach = view.name === "host" && fit.name !== "ullage";
+  const isOutOfReach = view.name.startsWith("host") && fit.name !== "ullage";
   return ALLOCATORS[fit.name] + (isOutOfReach ? " (CUDA only)" : "");
 }
 

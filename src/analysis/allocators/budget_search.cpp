@@ -24,7 +24,8 @@ class BudgetSearch {
   BudgetSearch(const Script& script, const Contender& contender)
       : script_(script),
         contender_(contender),
-        is_host_pool_(contender.allocator == Allocator::ullage && contender.device_name == "host"),
+        is_host_pool_(contender.allocator == Allocator::ullage &&
+                      contender.device_name.starts_with("host")),
         page_(is_host_pool_ ? kHostPage : kGpuPage),
         untried_(round_up(script.live_peak(), page_)) {}
 

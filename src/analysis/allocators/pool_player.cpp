@@ -9,7 +9,7 @@ namespace ullage::detail::analysis {
 namespace {
 
 std::unique_ptr<Backend> backend_for(std::string_view device_name, Bytes budget) {
-  if (device_name != "host") {
+  if (!device_name.starts_with("host")) {
     return make_counted_gpu(budget, /*mixes_page_sizes=*/!device_name.starts_with("hip"));
   }
   return std::make_unique<SimulatedBackend>(
@@ -22,7 +22,7 @@ std::unique_ptr<Backend> backend_for(std::string_view device_name, Bytes budget)
 class PoolPlayer final : public Player {
  public:
   PoolPlayer(const Script& script, std::string_view device_name, Bytes budget)
-      : is_host_(device_name == "host"),
+      : is_host_(device_name.starts_with("host")),
         backend_(backend_for(device_name, budget)),
         pool_(*backend_, {.budget = budget, .streams = is_host_ ? nullptr : &streams_}),
         blocks_(script.block_count) {

@@ -64,7 +64,7 @@ std::string advice_on_leak(const Evidence& evidence) {
       "Let go of what each step allocates{}. Keep only what you need of it, as with `.item()`{}: a "
       "loss or an output holds its whole graph.{}",
       evidence.at(evidence.leaks.sites.front().site),
-      evidence.device.name == "host" ? "" : " or `.detach().cpu()`",
+      evidence.device.name.starts_with("host") ? "" : " or `.detach().cpu()`",
       evidence.leaks.may_be_needed
           ? " If a backward pass will need it all, shorten the loop or checkpoint it instead."
           : "");

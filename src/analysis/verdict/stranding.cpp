@@ -38,7 +38,8 @@ BytesBySite blame(const Recording& recording, const DeviceHistory& device, std::
                   BlocksByAddress blocks) {
   BytesBySite pinned;
   if (recording.format == Format::ullage_trace) {
-    blame_for_pages(recording.stacks, blocks, device.name == "host" ? kHostPage : kGpuPage, pinned);
+    blame_for_pages(recording.stacks, blocks,
+                    device.name.starts_with("host") ? kHostPage : kGpuPage, pinned);
     return pinned;
   }
   const auto first_from = [&](Address address) {

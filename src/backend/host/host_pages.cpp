@@ -54,6 +54,12 @@ void HostPages::forget_advice(Range block) noexcept {
   states_.set(block, PageState::mixed);
 }
 
+void HostPages::reset_attributes(Range block) const noexcept {
+  if (has_foreign_attributes_) {
+    os::reset_attributes(block.touched_pages(small_page_));
+  }
+}
+
 bool HostPages::is_dense(Range range) noexcept {
   const Range pages = range.whole_pages(os::page_size());
   return os::reports_presence() && os::bytes_present(pages) >= pages.size() - pages.size() / 4;

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <atomic>
+
 #include "backend/host/mapping_allowance.hpp"
 #include "backend/host/page_states.hpp"
 
@@ -33,6 +35,13 @@ class HostPages {
   /// Notes that others may have given the kernel advice about a block, as NumPy does.
   void forget_advice(Range block) noexcept;
 
+  /// Notes that the program has protected or locked some pages, or given advice that lasts. It is
+  /// safe in a signal's handler.
+  void note_foreign_attributes() noexcept { has_foreign_attributes_ = true; }
+
+  /// Undoes any such change to a block that is being freed, as unmapping it would.
+  void reset_attributes(Range block) const noexcept;
+
   /// Whether most of a range on small pages has been written.
   [[nodiscard]] static bool is_dense(Range range) noexcept;
 
@@ -58,6 +67,7 @@ class HostPages {
   Bytes small_page_;
   bool wants_huge_pages_;
   bool has_a_choice_;
+  std::atomic<bool> has_foreign_attributes_ = false;
   PageStates states_;
   MappingAllowance mappings_;
 };

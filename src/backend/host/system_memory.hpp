@@ -45,6 +45,9 @@ void offer_pages(Range range) noexcept;
 /// For vacant addresses: whether reading them gives zeros, or a crash.
 void set_readable(Range range, bool is_readable) noexcept;
 
+/// Makes pages writable, unlocked and inherited by a fork, as new ones are.
+void reset_attributes(Range range) noexcept;
+
 /// Only advice: a system without huge pages ignores it.
 void use_huge_pages(Range range, bool wanted) noexcept;
 
@@ -80,8 +83,8 @@ bool has_strict_overcommit();
 std::optional<std::uint64_t> mapping_limit();
 std::optional<std::uint64_t> mapping_count();
 
-/// Whether every thread but the caller, which is not the main one, has ended.
-bool is_last_thread();
+/// Whether the main thread has ended, and no more than `count` others are left.
+bool has_only_threads(unsigned count);
 
 /// The processor time that all of the process's threads have used.
 std::chrono::nanoseconds processor_time() noexcept;

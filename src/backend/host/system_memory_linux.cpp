@@ -147,10 +147,11 @@ std::optional<std::uint64_t> mapping_count() {
   }
 }
 
-bool is_last_thread() {
+bool has_only_threads(unsigned count) {
   // A main thread that has ended stays, as a zombie, until the others have.
   const std::string status = read_text("/proc/self/status").value_or("");
-  return status.find("\nState:\tZ") != std::string::npos && number_after(status, "Threads:") == 2U;
+  return status.find("\nState:\tZ") != std::string::npos &&
+         number_after(status, "Threads:") <= count + 1;
 }
 
 ProcessMemoryGauge::ProcessMemoryGauge(std::optional<int> pid) : pid_(pid) {

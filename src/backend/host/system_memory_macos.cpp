@@ -167,11 +167,11 @@ std::optional<std::uint64_t> mapping_count() {
   return std::nullopt;
 }
 
-bool is_last_thread() {
+bool has_only_threads(unsigned count) {
   proc_taskinfo task{};
   constexpr int kSize = sizeof task;
   return ::proc_pidinfo(::getpid(), PROC_PIDTASKINFO, 0, &task, kSize) == kSize &&
-         task.pti_threadnum == 1;
+         static_cast<unsigned>(task.pti_threadnum) <= count;
 }
 
 ProcessMemoryGauge::ProcessMemoryGauge(std::optional<int> pid) : pid_(pid) {}

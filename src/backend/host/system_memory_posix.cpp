@@ -1,3 +1,4 @@
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -24,6 +25,16 @@ bool calls_an_untouched_page_absent() noexcept {
 const bool presence_is_reported = calls_an_untouched_page_absent();
 
 }  // namespace
+
+void reset_attributes(Range range) noexcept {
+  ::mprotect(to_pointer(range.begin), range.size(), PROT_READ | PROT_WRITE);
+  ::munlock(to_pointer(range.begin), range.size());
+#ifdef MADV_KEEPONFORK
+  for (const int advice : {MADV_DOFORK, MADV_KEEPONFORK, MADV_DODUMP}) {
+    ::madvise(to_pointer(range.begin), range.size(), advice);
+  }
+#endif
+}
 
 Bytes page_size() noexcept {
   return static_cast<Bytes>(::sysconf(_SC_PAGESIZE));

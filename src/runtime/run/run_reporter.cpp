@@ -93,22 +93,24 @@ void RunReporter::refused(const Refusal& refusal, Stream stream) noexcept {
 
 void RunReporter::note_unpooled(Range block, Unpooled reason) noexcept {
   const std::lock_guard guard(unpooled_mutex_);
+  const UnpooledBlock record{block.size(), reason,
+                             reason != Unpooled::past_budget && counters_->budget != 0};
   try {
-    if (!unpooled_.try_emplace(block.begin, UnpooledBlock{block.size(), reason}).second) {
+    if (!unpooled_.try_emplace(block.begin, record).second) {
       return;
     }
   } catch (const std::bad_alloc&) {
     return;
   }
-  unpooled_bytes_ += block.size();
+  (record.is_beside_budget ? beside_budget_bytes_ : unpooled_bytes_) += block.size();
   if (reason == Unpooled::past_budget) {
     past_budget_bytes_ += block.size();
     raise_to(counters_->past_budget_peak, past_budget_bytes_);
   }
-  record_resident();
+  record_resident_with(record);
   // A pause does not reach it, so it has no tag.
   const Tag tag = ThreadTag::get() != kNoTag ? ThreadTag::exchange(kNoTag) : kNoTag;
-  trace_.record(host_, trace::Allocate{{}, block.begin, block.size()}, {});
+  trace_.record(device_of(record), trace::Allocate{{}, block.begin, block.size()}, {});
   if (tag != kNoTag) {
     ThreadTag::exchange(tag);
   }
@@ -118,10 +120,10 @@ void RunReporter::forget_unpooled(Address address) noexcept {
   const std::lock_guard guard(unpooled_mutex_);
   if (const auto node = unpooled_.extract(address)) {
     const UnpooledBlock block = node.mapped();
-    unpooled_bytes_ -= block.size;
+    (block.is_beside_budget ? beside_budget_bytes_ : unpooled_bytes_) -= block.size;
     past_budget_bytes_ -= block.reason == Unpooled::past_budget ? block.size : 0;
-    trace_.record(host_, trace::Free{{}, address, block.size}, {});
-    record_resident();
+    trace_.record(device_of(block), trace::Free{{}, address, block.size}, {});
+    record_resident_with(block);
   }
 }
 
@@ -165,6 +167,7 @@ void RunReporter::after_fork() noexcept {
 
 void RunReporter::after_fork_in_child(const Statistics& inherited) noexcept {
   host_.inherited_live = inherited.live_bytes + unpooled_bytes_;
+  beside_budget_.inherited_live = beside_budget_bytes_;
   for (GpuReport& gpu : gpus_) {
     gpu.detach(unreported_.gpus.front());
   }
@@ -218,6 +221,14 @@ void RunReporter::look_for_rank() noexcept {
 
 void RunReporter::record_resident() noexcept {
   trace_.record(host_, trace::Resident{{}, counters_->resident + unpooled_bytes_}, {});
+}
+
+void RunReporter::record_resident_with(const UnpooledBlock& block) noexcept {
+  if (block.is_beside_budget) {
+    trace_.record(beside_budget_, trace::Resident{{}, beside_budget_bytes_}, {});
+  } else {
+    record_resident();
+  }
 }
 
 void RunReporter::note_first(Count Counters::*moment) noexcept {

@@ -66,11 +66,16 @@ class RunReporter final : public EventSink {
   struct UnpooledBlock {
     Bytes size = 0;
     Unpooled reason = Unpooled::mapped;
+    bool is_beside_budget = false;
   };
 
   void open_counters(Bytes live, Bytes resident) noexcept;
   void look_for_rank() noexcept;
   void record_resident() noexcept;
+  void record_resident_with(const UnpooledBlock& block) noexcept;
+  [[nodiscard]] const trace::Device& device_of(const UnpooledBlock& block) const noexcept {
+    return block.is_beside_budget ? beside_budget_ : host_;
+  }
 
   /// Notes the time, unless that count has one.
   void note_first(Count Counters::*moment) noexcept;
@@ -87,7 +92,11 @@ class RunReporter final : public EventSink {
 
   PoolLock<> unpooled_mutex_;  ///< Taken before the trace's lock.
   std::map<Address, UnpooledBlock> unpooled_;
-  Count unpooled_bytes_ = 0;
+  Count unpooled_bytes_ = 0;  ///< Of those that the trace has on the host.
+
+  /// What a budget does not count has a device of its own, so that a refusal's figures add up.
+  trace::Device beside_budget_{.id = unreported_.gpus.size() + 1, .name = "host, outside the pool"};
+  Count beside_budget_bytes_ = 0;
   Count past_budget_bytes_ = 0;
 };
 
