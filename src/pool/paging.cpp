@@ -16,27 +16,29 @@ constexpr Bytes kAdvisedByNumpy = 4 * kMiB;
 
 }  // namespace
 
-HugePageCredit::Kind HugePageCredit::kind_of(std::uint64_t call_site, Bytes size) noexcept {
+HugePageCredit::Kind HugePageCredit::kind_of(Requester requester, Bytes size) noexcept {
   constexpr std::uint64_t kGoldenRatio = 0x9e3779b97f4a7c15;
-  const std::uint64_t mixed = (call_site * kGoldenRatio) >> 32;
-  return static_cast<Kind>((mixed + static_cast<unsigned>(std::bit_width(size))) % kKinds);
+  const std::uint64_t mixed =
+      ((requester.key * kGoldenRatio) >> 32) + static_cast<unsigned>(std::bit_width(size));
+  return static_cast<Kind>((2 * mixed + (requester.is_one_line ? 1 : 0)) % kKinds);
 }
 
 bool HugePageCredit::spend(Bytes bytes, Kind kind) noexcept {
-  const bool is_granted = dense_twice_[kind] && bytes <= credit_;
+  const bool is_granted = trusted_[kind] && bytes <= credit_;
   credit_ -= is_granted ? bytes : 0;
   return is_granted;
 }
 
 void HugePageCredit::note_dense(Bytes bytes, Kind kind) noexcept {
-  dense_twice_[kind] = dense_once_[kind];
+  // A wrapper must prove itself twice. Its kinds are the even ones.
+  trusted_[kind] = dense_once_[kind] || kind % 2 == 1;
   dense_once_[kind] = true;
-  credit_ += dense_twice_[kind] ? bytes : 0;
+  credit_ += trusted_[kind] ? bytes : 0;
 }
 
 void HugePageCredit::note_sparse(Kind kind) noexcept {
   dense_once_[kind] = false;
-  dense_twice_[kind] = false;
+  trusted_[kind] = false;
 }
 
 void Retention::note_free(Bytes before, Bytes after) noexcept {
@@ -61,7 +63,7 @@ bool Retention::has_fallen_far() noexcept {
   return is_far;
 }
 
-void Paging::prepare(Span& block, Range part, CallSiteKey call_site) noexcept {
+void Paging::prepare(Span& block, Range part, FindRequester find_requester) noexcept {
   if (!pages_.has_a_choice()) {
     return;
   }
@@ -71,7 +73,7 @@ void Paging::prepare(Span& block, Range part, CallSiteKey call_site) noexcept {
     return;
   }
   if (part.begin == block.address) {
-    block.bin = HugePageCredit::kind_of(call_site(), block.size);
+    block.bin = HugePageCredit::kind_of(find_requester(), block.size);
   }
   const bool is_trusted = credit_.spend(part.size(), block.bin);
   block.is_on_trial = !is_trusted || (block.is_on_trial && part.begin != block.address);

@@ -8,17 +8,24 @@
 
 namespace ullage::detail {
 
+/// Stands for the code that the calling thread is allocating from.
+struct Requester {
+  std::uint64_t key = 0;
+  bool is_one_line = false;  ///< If not, it may be `new` or another wrapper, which serves them all.
+};
+using FindRequester = Requester (*)() noexcept;
+
 /// Decides which of one arena's large blocks get huge pages.
 ///
 /// One write brings in a whole huge page, and afterwards nothing tells how much of it is used. So a
-/// block is first *on trial*, on small pages, where the kernel knows what was written. Once two of
-/// a *kind* have proved dense, they earn as many bytes of huge pages for later ones. Blocks are of
-/// one kind if the same line asks for them, and they have about the same size.
+/// block is first *on trial*, on small pages, where the kernel knows what was written. One that
+/// proves dense earns as many bytes of huge pages for later blocks of its *kind*: those that the
+/// same code asks for, with about the same size.
 class HugePageCredit {
  public:
   using Kind = std::uint16_t;
 
-  [[nodiscard]] static Kind kind_of(std::uint64_t call_site, Bytes size) noexcept;
+  [[nodiscard]] static Kind kind_of(Requester requester, Bytes size) noexcept;
 
   /// Spends credit on `bytes` of a block, if its kind is dense and there is enough.
   [[nodiscard]] bool spend(Bytes bytes, Kind kind) noexcept;
@@ -30,7 +37,7 @@ class HugePageCredit {
 
   Bytes credit_ = 0;
   std::bitset<kKinds> dense_once_;
-  std::bitset<kKinds> dense_twice_;
+  std::bitset<kKinds> trusted_;
 };
 
 /// Decides how much freed memory one arena keeps.
@@ -59,9 +66,6 @@ class Retention {
   Bytes high_since_fall_ = 0;
 };
 
-/// Gives a number that stands for the line that the calling thread is allocating at.
-using CallSiteKey = std::uint64_t (*)() noexcept;
-
 /// Keeps one arena of a job's host pool from costing more real memory than `malloc` would. Every
 /// call requires the arena's lock.
 class Paging {
@@ -70,7 +74,7 @@ class Paging {
       : pages_(pages), placement_(placement), is_large_(is_for_large_blocks) {}
 
   /// Prepares the pages of `part`, which is a new block or the end that one has grown by.
-  void prepare(Span& block, Range part, CallSiteKey call_site) noexcept;
+  void prepare(Span& block, Range part, FindRequester find_requester) noexcept;
 
   /// Call it just before `part` of a block, or all of it, is freed.
   void judge(const Span& block, Range part) noexcept;

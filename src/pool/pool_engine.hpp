@@ -44,7 +44,7 @@ struct EngineOptions {
   /// The back end again, for the host pool of a job that has not chosen a pool, and so must not
   /// hold more memory than under `malloc`. See `Paging`. Only such a pool can `resize`.
   HostBackend* paged = nullptr;
-  CallSiteKey call_site = []() noexcept { return std::uint64_t{0}; };
+  FindRequester find_requester = []() noexcept { return Requester{}; };
 
   // These two are for such a pool, and run with no lock held.
   std::function<void()> before_giving_back{};
@@ -423,7 +423,7 @@ inline Block PoolEngine::admit(Placed placed, Stream stream) noexcept {
   const Bytes size = span.requested();
   arena.live_bytes += size;
   if (options_.paged != nullptr && arena.paging) [[unlikely]] {
-    arena.paging->prepare(span, span.range(), options_.call_site);
+    arena.paging->prepare(span, span.range(), options_.find_requester);
   }
   if (options_.sink != nullptr) {
     options_.sink->allocated(span.address, size, stream);

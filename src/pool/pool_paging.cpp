@@ -82,7 +82,7 @@ bool PoolEngine::grow_in_place(std::size_t arena_index, Span& block, Bytes size)
       !(pages_->provide_after(arena, block, size) && arena.placement.grow(block, size))) {
     return false;
   }
-  arena.paging->prepare(block, {before.end, block.end()}, options_.call_site);
+  arena.paging->prepare(block, {before.end, block.end()}, options_.find_requester);
   note_freed(arena, before, {});
   report_resident();
   arena.live_bytes += size;

@@ -310,7 +310,12 @@ PoolEngine DevicePool::make_engine(const PoolOptions& options) {
   const auto watch = [](Bytes size) { HostPools::instance().watch(size); };
   if (reporter_) {
     engine.paged = &static_cast<HostBackend&>(source());
-    engine.call_site = trace::call_site_key;
+    engine.find_requester = []() noexcept {
+      const trace::PythonFrame frame = trace::innermost_python_frame();
+      return Requester{address_of(trace::NativeSite::caller()) + address_of(frame.code) +
+                           static_cast<std::uint64_t>(frame.offset),
+                       frame.code != nullptr};
+    };
     engine.before_giving_back = [this] { measure_presence(); };
     engine.kept = watch;
   } else if (device_.is_host()) {

@@ -1,7 +1,5 @@
 #include "trace/call_sites.hpp"
 
-#include "core/range.hpp"
-
 namespace ullage::detail::trace {
 namespace {
 
@@ -25,10 +23,8 @@ NativeSite::~NativeSite() {
   native_frames = nullptr;
 }
 
-std::uint64_t call_site_key() noexcept {
-  const PythonFrame frame = innermost_python_frame();
-  return address_of(native_caller) + address_of(frame.code) +
-         static_cast<std::uint64_t>(frame.offset);
+const void* NativeSite::caller() noexcept {
+  return native_caller;
 }
 
 Result<Id> CallSites::current(Id device, Writer& writer) {

@@ -21,12 +21,12 @@ class NativeSite {
   NativeSite& operator=(const NativeSite&) = delete;
   ~NativeSite();
 
+  /// The calling thread's, or null.
+  [[nodiscard]] static const void* caller() noexcept;
+
  private:
   std::vector<SourcePlace> frames_;
 };
-
-/// A number for where the calling thread is allocating. It is quick, and may repeat.
-std::uint64_t call_site_key() noexcept;
 
 /// Gives ids to call stacks, and defines each in the trace when it first appears. Not
 /// thread-safe.

@@ -43,7 +43,7 @@ struct JobsPool {
         engine(backend, {.budget = budget,
                          .sink = &sink,
                          .paged = &backend,
-                         .call_site = []() noexcept { return allocating_line; },
+                         .find_requester = []() noexcept { return Requester{allocating_line}; },
                          .before_giving_back = [] {},
                          .kept = [](Bytes /*size*/) {}}) {}
 
@@ -141,7 +141,7 @@ TEST(Paging, ADenseBlockEarnsHugePagesForItsOwnSizeAndNoMore) {
   EXPECT_EQ(os::bytes_present(pool.take(16 * kMiB, 2 * kMiB)), 8 * os::page_size());
 }
 
-TEST(Paging, OneDenseBlockEarnsNothing) {
+TEST(Paging, OneDenseBlockFromAWrapperEarnsNothing) {
   JobsPool pool;
   SKIP_UNLESS_ADVISED_HUGE_PAGES(pool);
   pool.free(pool.take(64 * kMiB));

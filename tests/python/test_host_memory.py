@@ -153,3 +153,17 @@ def test_zeros_take_no_memory_where_every_page_is_called_present(ullage):
     preload = ullage.compile("gvisor.so", as_on_gvisor, "-shared", "-fPIC")
     source = "held = [numpy.zeros(16 * MIB, 'u1') for _ in range(20)]; print(private_mib())"
     assert run(ullage, source, environment={"LD_PRELOAD": str(preload)}).result < 64
+
+
+def test_a_dense_tensor_earns_no_huge_pages_for_a_sparse_one_from_another_line(ullage):
+    source = """
+        import resource, torch
+        for _ in range(2):
+            torch.ones(50 << 20)
+        cache = torch.empty(50 << 20)
+        cache[:: 1 << 18] = 1
+        torch.ones(50 << 20)
+        print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024)
+    """
+    job = ullage.script(source)
+    assert succeeded(ullage.run(job)).result <= 1.05 * ullage.plain(job).result + 16
