@@ -10,6 +10,10 @@ using Bytes = std::uint64_t;
 inline constexpr Bytes kKiB = 1024;
 inline constexpr Bytes kMiB = 1024 * kKiB;
 inline constexpr Bytes kGiB = 1024 * kMiB;
+
+/// Multiplying by it spreads a key over the high bits, as a hash.
+inline constexpr std::uint64_t kGoldenRatio = 0x9e3779b97f4a7c15;
+
 inline constexpr Bytes kUnlimited = std::numeric_limits<Bytes>::max();
 
 /// The largest size that is accepted anywhere. It leaves room to round up without overflow.

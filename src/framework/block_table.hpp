@@ -93,7 +93,6 @@ class BlockTable {
   static constexpr std::size_t kSlotsPerBlock = 8;
 
   [[nodiscard]] std::size_t home_of(Address address) const noexcept {
-    constexpr std::uint64_t kGoldenRatio = 0x9e3779b97f4a7c15;
     return (address >> 8) * kGoldenRatio >> shift_;
   }
 

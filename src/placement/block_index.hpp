@@ -45,7 +45,6 @@ class BlockIndex {
   static constexpr std::size_t kBucketsPerBlock = 8;
 
   [[nodiscard]] std::size_t bucket_of(Address address) const noexcept {
-    constexpr std::uint64_t kGoldenRatio = 0x9e3779b97f4a7c15;
     return (address >> 6) * kGoldenRatio >> shift_;
   }
 

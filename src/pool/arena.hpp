@@ -82,7 +82,7 @@ struct Arena {
   /// Guards everything below. It starts a new cache line, because any thread reads the above.
   alignas(64) SpinLock lock;
 
-  /// How often an allocating thread has found another one here.
+  /// How often a thread has found another one here.
   std::atomic<unsigned> collisions = 0;
 
   /// Whether a block was freed since its stream was last marked.
@@ -106,6 +106,7 @@ struct Arena {
   /// How far `live_bytes` may rise on the hot path. See live_peak.hpp.
   Bytes live_allowance = 0;
   Bytes highest_allowance = 0;
+  Bytes unlent_allowance = 0;  ///< How much of its allowance it never lends.
 
   /// Whether a block's pages go back as soon as it is freed.
   [[nodiscard]] bool gives_back(const Span& block) const noexcept {

@@ -41,6 +41,9 @@ void Lanes::separate_thread(Stream stream, std::size_t shared, Bytes granule) {
   const std::size_t lane = add_lane({}, granule);
   lanes_[lane].timeline = lanes_[shared].timeline;
   lanes_[lane].is_one_threads = true;
+  // A loan stops every thread, which is too dear for a few tiny blocks.
+  small(lane).unlent_allowance = 64 * kKiB;
+  small(lane).live_allowance = small(lane).unlent_allowance;
   thread_lanes_.add(stream, lane);
 }
 
@@ -156,6 +159,7 @@ std::optional<std::size_t> Lanes::find_spare(Purpose purpose) {
     }
     thread_lanes_.remove(lane);
     lanes_[lane].is_one_threads = false;
+    small(lane).unlent_allowance = 0;
     large(lane).has_donated = false;
     large(lane).keeps_memory = false;
     if (!small(lane).serves(purpose)) {

@@ -11,7 +11,8 @@ void borrow_allowance(Arena& borrower, Bytes live, Arena& lender) noexcept {
   }
   // Work repeats, so it also borrows towards the most that it has had, and comes back less often.
   const Bytes hoped_for = excess_over(borrower.highest_allowance, live);
-  const Bytes unused = excess_over(lender.live_allowance, lender.live_bytes);
+  const Bytes unused =
+      excess_over(lender.live_allowance, std::max(lender.live_bytes, lender.unlent_allowance));
   const Bytes loan =
       std::min(unused, needed + std::min(hoped_for, excess_over(unused, needed) / 2));
   lender.live_allowance -= loan;

@@ -17,7 +17,6 @@ constexpr Bytes kAdvisedByNumpy = 4 * kMiB;
 }  // namespace
 
 HugePageCredit::Kind HugePageCredit::kind_of(Requester requester, Bytes size) noexcept {
-  constexpr std::uint64_t kGoldenRatio = 0x9e3779b97f4a7c15;
   const std::uint64_t mixed =
       ((requester.key * kGoldenRatio) >> 32) + static_cast<unsigned>(std::bit_width(size));
   return static_cast<Kind>((2 * mixed + (requester.is_one_line ? 1 : 0)) % kKinds);

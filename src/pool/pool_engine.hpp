@@ -260,7 +260,12 @@ class PoolEngine {
                       Stream stream) noexcept;
   void give_back(Arena& arena, Range range) noexcept;
 
-  /// Waits for an arena that another thread holds, and counts that.
+  /// Locks an arena, and counts it as a collision if another thread was there.
+  void lock_and_count(Arena& arena) const noexcept {
+    if (!arena.lock.try_lock()) [[unlikely]] {
+      lock_after_collision(arena);
+    }
+  }
   void lock_after_collision(Arena& arena) const noexcept;
 
   // In pool_paging.cpp: what only a pool with `EngineOptions::paged` does.
@@ -366,12 +371,9 @@ class PoolEngine::WholePoolLock {
   }
   const std::size_t arena_index = arena_for(request.size, lane);
   Arena& arena = arenas_[arena_index];
-  const bool has_collided = !arena.lock.try_lock();
-  if (has_collided) [[unlikely]] {
-    lock_after_collision(arena);
-  }
+  lock_and_count(arena);
   const std::lock_guard guard(arena.lock, std::adopt_lock);
-  if (has_collided && arena.collisions >= kCollisionsToSeparate) [[unlikely]] {
+  if (arena.collisions.load(std::memory_order_relaxed) >= kCollisionsToSeparate) [[unlikely]] {
     return {};
   }
   if (options_.streams != nullptr && !arena.quick_stream.is(stream)) [[unlikely]] {
@@ -442,7 +444,8 @@ inline void PoolEngine::note_freed(Arena& arena, Range range, Stream stream) con
                                                               Address address, std::uint64_t serial,
                                                               Stream stream) noexcept {
   Arena& arena = arenas_[arena_index];
-  std::unique_lock guard(arena.lock);
+  lock_and_count(arena);
+  std::unique_lock guard(arena.lock, std::adopt_lock);
   Span*& block = arena.placement.find(address);
   if (!matches(block, serial)) [[unlikely]] {
     return FreeOutcome::not_live;

@@ -26,11 +26,15 @@ class ThreadLanes {
   [[nodiscard]] std::optional<std::size_t> find(Stream stream) const noexcept {
     const std::uint64_t thread = this_thread_key();
     const std::size_t count = count_.load(std::memory_order_acquire);
+    std::atomic<std::uint8_t>& hint = hints_[(thread * kGoldenRatio) >> 56];
+    const std::size_t hinted = hint.load(std::memory_order_relaxed);
+    if (hinted < count && entries_[hinted].is_for(thread, stream)) {
+      return entries_[hinted].lane.load(std::memory_order_relaxed);
+    }
     for (std::size_t index = 0; index < count; ++index) {
-      const Entry& entry = entries_[index];
-      if (entry.thread.load(std::memory_order_relaxed) == thread &&
-          entry.stream.load(std::memory_order_relaxed) == stream.handle) {
-        return entry.lane.load(std::memory_order_relaxed);
+      if (entries_[index].is_for(thread, stream)) {
+        hint.store(static_cast<std::uint8_t>(index), std::memory_order_relaxed);
+        return entries_[index].lane.load(std::memory_order_relaxed);
       }
     }
     return std::nullopt;
@@ -66,6 +70,11 @@ class ThreadLanes {
 
  private:
   struct Entry {
+    [[nodiscard]] bool is_for(std::uint64_t key, Stream wanted) const noexcept {
+      return thread.load(std::memory_order_relaxed) == key &&
+             stream.load(std::memory_order_relaxed) == wanted.handle;
+    }
+
     std::atomic<std::uint64_t> thread = 0;
     std::atomic<void*> stream = nullptr;
     std::atomic<std::size_t> lane = 0;
@@ -74,6 +83,9 @@ class ThreadLanes {
   std::atomic<std::size_t> count_ = 0;
   std::array<Entry, 64> entries_;
   std::size_t turn_ = 0;
+
+  /// By a hash of the thread: where its entry was last found.
+  mutable std::array<std::atomic<std::uint8_t>, 256> hints_{};
 };
 
 }  // namespace ullage::detail
