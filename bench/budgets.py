@@ -34,6 +34,6 @@ def run(tools: Tools, scripts: Sequence[Path]) -> None:
         rows.append(measure(tools, script))
     show_progress("")
     print_table(
-        ["MiB", "Live", "Resident", "Tight budget", "Resident under it", "Step time / no budget"],
+        ["MiB", "Live", "Reserved", "Tight budget", "Reserved under it", "Step time / no budget"],
         rows,
     )

@@ -80,7 +80,7 @@ def run_spill(tools: Tools, scripts: Sequence[Path], rounds: int) -> None:
         show_progress(f"{script.stem}: spilling")
         results.append(measure(tools, script, rounds))
     show_progress("")
-    header = ["MiB", "Budget", "Resident", "Spilled", "Fall in RssAnon", "Read from disk"]
+    header = ["MiB", "Budget", "Reserved", "Spilled", "Fall in RssAnon", "Read from disk"]
     header += ["Total RSS (without)", "Step time / without"]
     print_table(header, [row for row, _ in results])
     print_target("least fall in RssAnon / spilled", min(share for _, share in results), least=0.9)

@@ -84,10 +84,8 @@ void Paging::prepare(Span& block, Range part, FindRequester find_requester) noex
 }
 
 void Paging::judge(const Span& block, Range part) noexcept {
-  if (is_large_) {
-    pages_.reset_attributes(part);
-  }
-  if (!is_large_ || !pages_.has_a_choice()) {
+  pages_.reset_attributes(part);
+  if (!pages_.has_a_choice()) {
     return;
   }
   if (!block.is_on_trial || HostPages::is_dense(part)) {

@@ -76,7 +76,7 @@ class Paging {
   /// Prepares the pages of `part`, which is a new block or the end that one has grown by.
   void prepare(Span& block, Range part, FindRequester find_requester) noexcept;
 
-  /// Call it just before `part` of a block, or all of it, is freed.
+  /// Call it just before `part` of a large block, or all of it, is freed.
   void judge(const Span& block, Range part) noexcept;
 
   /// Call it just after, with the idle span that holds `freed`, and the arena's live bytes now.

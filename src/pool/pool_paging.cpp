@@ -19,16 +19,18 @@ void PoolEngine::add_paging(Arena& arena) const noexcept {
 void PoolEngine::free_paged(Arena& arena, Span*& block, Stream stream) noexcept {
   const Range range = Range::sized(block->address, block->requested());
   const bool must_go = arena.gives_back(*block);
-  arena.paging->judge(*block, block->range());
+  if (arena.is_large) {
+    arena.paging->judge(*block, block->range());
+  }
   const Range idle = arena.placement.free(block).range();
   note_freed(arena, range, stream);
   const bool gives_back = arena.paging->let_go(range, idle, arena.live_bytes) || must_go;
   const Bytes kept = arena.paging->kept();
   arena.lock.unlock();
 
-  if (!gives_back) {
+  if (!gives_back && kept > kLargestSmallBlock) {
     options_.kept(kept);
-  } else if (!idle.whole_pages(options_.paged->pages().large_page()).empty()) {
+  } else if (gives_back && !idle.whole_pages(options_.paged->pages().large_page()).empty()) {
     options_.before_giving_back();
     give_back(arena, range);
   }
@@ -64,7 +66,9 @@ void PoolEngine::shrink(std::size_t arena_index, Span& block, Bytes size) {
   Arena& arena = arenas_[arena_index];
   const Range before = Range::sized(block.address, block.requested());
   const Range tail{block.address + size, before.end};
-  arena.paging->judge(block, tail);
+  if (arena.is_large) {
+    arena.paging->judge(block, tail);
+  }
   const Span* idle = arena.placement.shrink(block, size);
   note_freed(arena, before, {});
   arena.live_bytes += size;
