@@ -2,7 +2,6 @@
 
 #include <cxxabi.h>
 #include <link.h>
-#include <pthread.h>
 #include <unwind.h>
 
 #include <cstdlib>
@@ -11,6 +10,7 @@
 #include <map>
 #include <memory>
 #include <span>
+#include <thread>
 
 #include <fmt/format.h>
 
@@ -23,24 +23,32 @@ namespace {
 constexpr std::size_t kMostNativeFrames = 48;
 constexpr std::size_t kLongestSymbol = 1024;
 
-/// Held while the loader's list of libraries is walked, and by a fork. glibc leaves the list locked
-/// for ever in a child whose parent had another thread in it.
-pthread_rwlock_t library_walks = PTHREAD_RWLOCK_INITIALIZER;
+/// How many threads are walking the loader's list of libraries. A fork waits until none is, since
+/// glibc would leave the list locked for ever in the child.
+constinit std::atomic<int> library_walkers = 0;
+constexpr int kForking = -1;
 
 [[maybe_unused]] const bool forks_wait_for_walks = [] {
-  at_fork([] { ::pthread_rwlock_wrlock(&library_walks); },
-          [] { ::pthread_rwlock_unlock(&library_walks); },
-          [] { ::pthread_rwlock_init(&library_walks, nullptr); });
+  const auto close = [] {
+    for (int none = 0; !library_walkers.compare_exchange_weak(none, kForking); none = 0) {
+      std::this_thread::yield();
+    }
+  };
+  const auto open = [] { library_walkers = 0; };
+  at_fork(close, open, open);
   return true;
 }();
 
 template <typename Walk>
 void walk_libraries(Walk walk) {
-  const bool is_locked = ::pthread_rwlock_rdlock(&library_walks) == 0;
-  walk();
-  if (is_locked) {
-    ::pthread_rwlock_unlock(&library_walks);
+  for (int count = 0; !library_walkers.compare_exchange_weak(count, count + 1);) {
+    if (count == kForking) {
+      count = 0;
+      std::this_thread::yield();
+    }
   }
+  walk();
+  --library_walkers;
 }
 
 template <typename Entry>

@@ -1,5 +1,7 @@
 #include "runtime/background_thread.hpp"
 
+#include <pthread.h>
+
 #include <csignal>
 #include <system_error>
 
@@ -45,12 +47,10 @@ BackgroundThread::BackgroundThread(Work work) : work_(std::move(work)) {
 }
 
 BackgroundThread::~BackgroundThread() {
-  {
-    const std::lock_guard guard(mutex_);
-    must_end_ = true;
-  }
-  wake_.notify_one();
-  ::pthread_join(thread_, nullptr);
+  std::unique_lock guard(mutex_);
+  must_end_ = true;
+  wake_.notify_all();
+  wake_.wait(guard, [&] { return has_ended_; });
   wait_until_unlisted(task_);
 }
 
@@ -75,6 +75,9 @@ void* BackgroundThread::run(void* self) {
     }
   }
   --running_threads;
+  const std::lock_guard guard(thread.mutex_);
+  thread.has_ended_ = true;
+  thread.wake_.notify_all();
   return nullptr;
 }
 
@@ -84,7 +87,10 @@ int BackgroundThread::start(std::size_t stack_size) {
   if (stack_size != 0) {
     ::pthread_attr_setstacksize(&attributes, stack_size);
   }
-  const int error_number = ::pthread_create(&thread_, &attributes, run, this);
+  // It may end by itself, long before anyone could join it.
+  ::pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
+  pthread_t thread{};
+  const int error_number = ::pthread_create(&thread, &attributes, run, this);
   ::pthread_attr_destroy(&attributes);
   return error_number;
 }

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <pthread.h>
-
 #include <atomic>
 #include <chrono>
 #include <condition_variable>
@@ -30,11 +28,11 @@ class BackgroundThread {
   int start(std::size_t stack_size);
 
   Work work_;
-  pthread_t thread_{};
   std::atomic<long> task_ = 0;
   std::mutex mutex_;
   std::condition_variable wake_;
   bool must_end_ = false;
+  bool has_ended_ = false;
 };
 
 }  // namespace ullage::detail

@@ -134,7 +134,8 @@ def test_the_wheels_cxx_runtime_stays_apart_from_pytorchs(environment, installed
             print(step(96).shape[0], end="")
     """)
     outcome = installed.run(command, environment={"PYTHONPATH": str(module.parents[1])})
-    assert succeeded(outcome).stdout == "24"
+    # PoCL takes its buffers from `malloc`, so they count against the host's budget too.
+    assert succeeded(outcome).stdout == "12"
 
 
 def test_the_command_from_cmake_install_runs_pytorch(prefix, torch_python, tmp_path):

@@ -9,6 +9,7 @@
 #include "advise/pool_errors.hpp"
 #include "core/log.hpp"
 #include "core/thread.hpp"
+#include "runtime/limits.hpp"
 #include "runtime/run/ranks.hpp"
 
 namespace ullage::detail {
@@ -93,8 +94,8 @@ void RunReporter::refused(const Refusal& refusal, Stream stream) noexcept {
 
 void RunReporter::note_unpooled(Range block, Unpooled reason) noexcept {
   const std::lock_guard guard(unpooled_mutex_);
-  const UnpooledBlock record{block.size(), reason,
-                             reason != Unpooled::past_budget && counters_->budget != 0};
+  const bool has_budget = counters_->budget != 0 || current_limit() != kUnlimited;
+  const UnpooledBlock record{block.size(), reason, reason != Unpooled::past_budget && has_budget};
   try {
     if (!unpooled_.try_emplace(block.begin, record).second) {
       return;
