@@ -31,3 +31,9 @@ else()
     ULLAGE_HOOKS_WITH_NEW="ullage/$<TARGET_FILE_NAME:ullage_hooks_with_new>")
   add_dependencies(ullage_cli ullage_hooks)
 endif()
+
+# The hooks need these two, so an image that is made from the command's `ldd` must get them.
+if(NOT APPLE)
+  target_link_libraries(ullage_cli PRIVATE
+    -Wl,--push-state,--no-as-needed,-l:libdl.so.2,-l:libpthread.so.0,--pop-state)
+endif()

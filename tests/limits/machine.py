@@ -61,7 +61,7 @@ def make_root(root, build):
     shutil.copy(shutil.which("busybox"), root / "bin")
     for name in ("bin/ullage", "lib/libullage.so.0", "lib/ullage/libullage_hooks.so"):
         shutil.copy(build / name, root / name)
-        copy_with_libraries(build / name, root)
+    copy_with_libraries(build / "bin" / "ullage", root)
 
 
 def run_jobs(jobs, *, kernel, build, folder):
