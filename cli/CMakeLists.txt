@@ -6,11 +6,11 @@ add_executable(ullage_cli
   recordings.cpp replay/replay.cpp replay/replay_output.cpp
   report/address_map.cpp report/document.cpp report/frame_table.cpp report/page.cpp
   report/report.cpp report/timeline.cpp
-  run/cannot_run.cpp run/run_${ULLAGE_SYSTEM}.cpp
+  ../launcher/cannot_run.cpp ../launcher/run_${ULLAGE_SYSTEM}.cpp
   selftest/checks.cpp selftest/selftest.cpp
   watch/jobs_${ULLAGE_SYSTEM}.cpp watch/reading.cpp watch/screen.cpp watch/view.cpp watch/watch.cpp)
 set_target_properties(ullage_cli PROPERTIES OUTPUT_NAME ullage)
-target_include_directories(ullage_cli PRIVATE .)
+target_include_directories(ullage_cli PRIVATE . ..)
 # It links the layers themselves, so that libullage need not export their insides.
 target_link_libraries(ullage_cli PRIVATE ullage_analysis ullage_json)
 add_dependencies(ullage_cli ullage)
@@ -18,13 +18,13 @@ include(report/Page.cmake)
 
 # Only on Linux does `ullage run` manage the job.
 if(APPLE)
-  target_sources(ullage_cli PRIVATE run/working_set.cpp)
+  target_sources(ullage_cli PRIVATE ../launcher/working_set.cpp)
 else()
   target_sources(ullage_cli PRIVATE
-    run/expandable.cpp run/group_witness.cpp run/job.cpp run/job_environment.cpp run/job_meter.cpp
-    run/limit_warning.cpp run/post_mortem.cpp run/private_folder.cpp run/request.cpp run/summary.cpp
-    run/summary_json.cpp run/summary_text.cpp run/own_memory.cpp run/process_roll.cpp
-    run/traces.cpp run/unpooled_text.cpp)
+    ../launcher/expandable.cpp ../launcher/group_witness.cpp ../launcher/job.cpp ../launcher/job_environment.cpp ../launcher/job_meter.cpp
+    ../launcher/limit_warning.cpp ../launcher/post_mortem.cpp ../launcher/private_folder.cpp ../launcher/request.cpp ../launcher/summary.cpp
+    ../launcher/summary_json.cpp ../launcher/summary_text.cpp ../launcher/own_memory.cpp ../launcher/process_roll.cpp
+    ../launcher/traces.cpp ../launcher/unpooled_text.cpp)
   target_compile_definitions(ullage_cli PRIVATE
     ULLAGE_BIN_TO_LIB="${ULLAGE_BIN_TO_LIB}"
     ULLAGE_HOOKS="ullage/$<TARGET_FILE_NAME:ullage_hooks>"

@@ -41,10 +41,10 @@ ullage_layer(backend
   host/refusal_reason.cpp host/system_memory_${ULLAGE_SYSTEM}.cpp host/system_memory_posix.cpp
   host/host_pages.cpp host/reservations.cpp host/zero_fill.cpp
   simulated/simulated_backend.cpp ${gpu_backends})
-ullage_layer(ledger
+ullage_layer(system
   cgroup.cpp device_memory.cpp host_memory_${ULLAGE_SYSTEM}.cpp outside_growth.cpp)
 if(NOT APPLE)
-  target_sources(ullage_ledger PRIVATE ledger/memory_map.cpp ledger/process_tree.cpp)
+  target_sources(ullage_system PRIVATE system/memory_map.cpp system/process_tree.cpp)
 endif()
 ullage_layer(streams device_streams.cpp device_wide_fence.cpp graph.cpp timeline.cpp)
 ullage_layer(placement block_index.cpp claim.cpp placement.cpp placement_check.cpp site.cpp)
@@ -61,14 +61,15 @@ ullage_layer(advise
   explain/origin.cpp explain/pasted_text.cpp explain/phrase_search.cpp explain/phrases.cpp
   explain/quantities.cpp explain/quoted_source.cpp explain/remedies.cpp explain/signs.cpp
   explain/tensor_size.cpp explain/wordings.cpp)
+ullage_layer(job
+  counters.cpp gpu_report.cpp job_account.cpp ranks.cpp run_reporter.cpp run_trace.cpp settings.cpp
+  trace_files.cpp)
 ullage_layer(runtime
   background_thread.cpp c_api.cpp c_device_api.cpp c_support.cpp caches.cpp
   device.cpp device_pool.cpp device_pool_host.cpp device_state.cpp device_timer.cpp devices.cpp
   host_pools.cpp
   idle_watcher.cpp library_copies.cpp limit_follower.cpp limits.cpp memory_resource.cpp
-  next_tier.cpp pauser.cpp pool.cpp tag.cpp
-  run/counters.cpp run/gpu_report.cpp run/job_account.cpp run/ranks.cpp run/run_reporter.cpp
-  run/run_trace.cpp run/settings.cpp run/trace_files.cpp)
+  next_tier.cpp pauser.cpp pool.cpp tag.cpp)
 ullage_layer(framework
   cuda_gate.cpp driver_table.cpp expandable_segments.cpp gpu_account.cpp
   heap.cpp heap_inspection.cpp heap_private_pools.cpp heap_streams.cpp
@@ -106,7 +107,7 @@ add_library(ullage SHARED
   $<TARGET_OBJECTS:ullage_advise> $<TARGET_OBJECTS:ullage_runtime>
   $<TARGET_OBJECTS:ullage_framework> $<TARGET_OBJECTS:ullage_toolkit>)
 add_library(ullage::ullage ALIAS ullage)
-target_link_libraries(ullage PRIVATE ullage_trace)
+target_link_libraries(ullage PRIVATE ullage_job)
 target_include_directories(ullage INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
 target_compile_features(ullage INTERFACE cxx_std_20)
 ullage_limit_exports(ullage libullage.map)

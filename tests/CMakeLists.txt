@@ -44,12 +44,12 @@ ullage_tests(layer_tests ullage_runtime
   advise/advice_test.cpp advise/oom_test.cpp advise/paste_test.cpp advise/samples.cpp
   backend/host_backend_test.cpp
   core/file_test.cpp core/size_text_test.cpp
-  ledger/device_memory_test.cpp ledger/free_memory_test.cpp ledger/host_memory_test.cpp
-  ledger/memory_map_test.cpp ledger/outside_growth_test.cpp
+  system/device_memory_test.cpp system/free_memory_test.cpp system/host_memory_test.cpp
+  system/memory_map_test.cpp system/outside_growth_test.cpp
   placement/placement_test.cpp
   pool/pool_engine_test.cpp pool/pool_fault_test.cpp pool/pool_property_test.cpp
   pool/paging_test.cpp pool/pool_tier_test.cpp
-  runtime/idle_watcher_test.cpp runtime/job_account_test.cpp
+  runtime/idle_watcher_test.cpp job/job_account_test.cpp
   trace/trace_test.cpp)
 
 # It starts no thread.

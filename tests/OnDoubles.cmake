@@ -34,7 +34,7 @@ ullage_discover(conformance_tests "Rocm5." "LD_LIBRARY_PATH=${doubles}/hip5"
 ullage_discover(conformance_tests "PoCL." "POCL_DEVICES=pthread" TEST_FILTER "*/opencl")
 
 # A program of its own, because it needs both the double and what libullage does not export.
-ullage_tests(driver_tests "ullage_ledger;cuda_double;nvml_double;uses_hip_doubles"
+ullage_tests(driver_tests "ullage_system;cuda_double;nvml_double;uses_hip_doubles"
   backend/cuda_driver_test.cpp backend/declarations_test.cpp backend/hip_declarations.cpp
   hip/apu_test.cpp)
 target_compile_definitions(driver_tests PRIVATE CL_TARGET_OPENCL_VERSION=120)

@@ -5,8 +5,8 @@
 
 #include "core/file.hpp"
 #include "core/text.hpp"
-#include "ledger/process_tree.hpp"
-#include "runtime/run/counters.hpp"
+#include "system/process_tree.hpp"
+#include "job/counters.hpp"
 #include "watch/jobs.hpp"
 
 namespace ullage::cli {

@@ -8,7 +8,7 @@
 
 #include "advise/gpu_shortage.hpp"
 #include "backend/device.hpp"
-#include "runtime/run/gpu_report.hpp"
+#include "job/gpu_report.hpp"
 
 namespace ullage::detail {
 

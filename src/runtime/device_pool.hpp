@@ -7,13 +7,13 @@
 #include <string>
 
 #include "advise/pool_errors.hpp"
-#include "ledger/device_memory.hpp"
+#include "system/device_memory.hpp"
 #include "pool/pool_engine.hpp"
 #include "runtime/device_state.hpp"
 #include "runtime/limit_follower.hpp"
 #include "runtime/next_tier.hpp"
 #include "runtime/pauser.hpp"
-#include "runtime/run/run_reporter.hpp"
+#include "job/run_reporter.hpp"
 #include "transfer/transfers.hpp"
 #include "ullage/pool.hpp"
 

@@ -8,7 +8,7 @@
 #include "core/errors.hpp"
 #include "core/log.hpp"
 #include "core/size_text.hpp"
-#include "ledger/device_memory.hpp"
+#include "system/device_memory.hpp"
 #include "runtime/device_pool.hpp"
 #include "runtime/devices.hpp"
 #include "runtime/host_pools.hpp"
@@ -97,7 +97,7 @@ Result<DeviceMemory> DeviceState::memory() {
   }
   figures->this_process =
       os::memory_of().resident_anonymous + own.untouched + held_by_unified_gpus();
-  const std::optional<HostMemory> host = HostLedger().read();
+  const std::optional<HostMemory> host = HostMemoryReader().read();
   if (!host) {
     return Error(ErrorCode::system, "the system does not say how much memory it has");
   }
@@ -161,7 +161,7 @@ void DeviceState::for_each_pool(const std::function<void(DevicePool&)>& visit) {
 }
 
 std::optional<HostMemory> host_memory_for_gpus() {
-  std::optional<HostMemory> host = HostLedger().read();
+  std::optional<HostMemory> host = HostMemoryReader().read();
   if (host) {
     const Bytes promised = memory_in_pools(*find_device("host").value()).untouched;
     host->available = excess_over(host->available, promised);

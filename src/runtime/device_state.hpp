@@ -9,7 +9,7 @@
 
 #include "backend/device.hpp"
 #include "core/fork.hpp"
-#include "ledger/host_memory.hpp"
+#include "system/host_memory.hpp"
 #include "streams/device_streams.hpp"
 #include "transfer/staging.hpp"
 

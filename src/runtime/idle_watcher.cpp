@@ -65,7 +65,7 @@ bool IdleWatcher::tend(std::span<DevicePool* const> pools) {
     return true;
   }
   next_slow_check_ = now + kSlowCheckPeriod;
-  if (const std::optional<HostMemory> host = ledger_.read()) {
+  if (const std::optional<HostMemory> host = reader_.read()) {
     shed(pools, excess_over(host->total / kTotalPerSpareByte, host->available));
     for (DevicePool* pool : pools) {
       if (pool->spills()) {

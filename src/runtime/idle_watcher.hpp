@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "backend/host/system_memory.hpp"
-#include "ledger/host_memory.hpp"
-#include "ledger/outside_growth.hpp"
+#include "system/host_memory.hpp"
+#include "system/outside_growth.hpp"
 #include "runtime/device_pool.hpp"
 #include "runtime/idle_decay.hpp"
 
@@ -22,7 +22,7 @@ class IdleWatcher {
  public:
   static constexpr Bytes kLeastWorthWatching = 16 * kMiB;
 
-  explicit IdleWatcher(HostLedger ledger = HostLedger()) : ledger_(std::move(ledger)) {}
+  explicit IdleWatcher(HostMemoryReader reader = HostMemoryReader()) : reader_(std::move(reader)) {}
 
   /// Looks once. Returns how long to wait before the next look, or nothing if it is time to stop.
   std::optional<std::chrono::microseconds> look(std::span<DevicePool* const> pools) noexcept;
@@ -38,7 +38,7 @@ class IdleWatcher {
 
   os::ProcessMemoryGauge gauge_;
   os::ProcessMemory process_;
-  HostLedger ledger_;
+  HostMemoryReader reader_;
   OutsideGrowth growth_;
   IdleDecay decay_;
   std::vector<PoolEngine::Stillness> stillness_;

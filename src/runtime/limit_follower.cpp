@@ -53,7 +53,7 @@ void LimitFollower::note_room(Bytes room) noexcept {
 
 LimitFollower::Look LimitFollower::look_at_host(Bytes resident, Bytes size) {
   Look look;
-  if (const std::optional<HostMemory> host = ledger_.read()) {
+  if (const std::optional<HostMemory> host = reader_.read()) {
     look.margin = host_margin(host->total);
     // Pages that were never touched still count as available. Finding them is slow, so far from
     // the limit all are taken to be such.

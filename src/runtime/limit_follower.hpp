@@ -4,8 +4,8 @@
 #include <chrono>
 #include <optional>
 
-#include "ledger/host_memory.hpp"
-#include "runtime/run/ranks.hpp"
+#include "system/host_memory.hpp"
+#include "job/ranks.hpp"
 
 namespace ullage::detail {
 
@@ -37,7 +37,7 @@ class LimitFollower {
   Look look_at_gpu(Bytes resident);
 
   DevicePool& pool_;
-  HostLedger ledger_;
+  HostMemoryReader reader_;
 
   /// Ranks meet a long batch at the same moment, so each counts on only its share of the room.
   std::uint64_t local_ranks_ = local_rank_count();

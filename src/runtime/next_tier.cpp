@@ -5,8 +5,8 @@
 #include "core/disk.hpp"
 #include "core/log.hpp"
 #include "core/text.hpp"
-#include "runtime/run/ranks.hpp"
-#include "runtime/run/run_reporter.hpp"
+#include "job/ranks.hpp"
+#include "job/run_reporter.hpp"
 
 namespace ullage::detail {
 namespace {
@@ -24,7 +24,7 @@ Result<SpillMemory> open_disk(const DeviceContext& context, const SpillOptions& 
   }
   // This is asked during a fork, when the pools are locked.
   const auto check_room = [](Bytes size) {
-    const std::optional<HostMemory> host = HostLedger().read();
+    const std::optional<HostMemory> host = HostMemoryReader().read();
     const bool has_room = !host || size < host->available / 2;
     return has_room ? Status() : Error(ErrorCode::out_of_memory, "memory is short too");
   };
@@ -71,7 +71,7 @@ void NextTier::note_handed_out(Bytes size) {
     return;
   }
   handed_out_ = 0;
-  if (const std::optional<HostMemory> host = ledger_.read()) {
+  if (const std::optional<HostMemory> host = reader_.read()) {
     dirty_allowance_ = std::max(kLeastDirtyAllowance, host->available / kAvailablePerDirtyByte);
   }
   if (file_->committed() > dirty_allowance_) {

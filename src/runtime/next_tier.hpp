@@ -5,7 +5,7 @@
 #include <string>
 
 #include "backend/host/file_backend.hpp"
-#include "ledger/host_memory.hpp"
+#include "system/host_memory.hpp"
 #include "runtime/device_state.hpp"
 
 namespace ullage::detail {
@@ -43,7 +43,7 @@ class NextTier {
   SpillMemory opened_;
   FileBackend* file_;
   std::atomic<bool> has_announced_ = false;
-  HostLedger ledger_;
+  HostMemoryReader reader_;
   Bytes dirty_allowance_ = kLeastDirtyAllowance;
   Bytes handed_out_ = 0;
 };

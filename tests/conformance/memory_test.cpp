@@ -164,7 +164,7 @@ TEST_P(Conformance, RepeatedTrainingTakesNoMoreMemoryAfterItsThirdStep) {
   }
 }
 
-TEST_P(Conformance, TheLedgerShowsOurBlocksAndAddsUp) {
+TEST_P(Conformance, DeviceMemoryShowsOurBlocksAndAddsUp) {
   allocate_and_write(10 * kMiB, 1, stream);
   ASSERT_THAT(pool.deallocate(allocate_and_write(20 * kMiB, 2, stream), stream), Succeeds());
   ASSERT_THAT(device.synchronize(stream), Succeeds());

@@ -24,7 +24,7 @@ TEST_F(OnCuda, AskingForFiguresCreatesNoContext) {
   EXPECT_EQ(cuda_double::contexts_created(), 0);
 }
 
-TEST_F(OnCuda, TheLedgerTellsEachHolder) {
+TEST_F(OnCuda, DeviceMemoryTellsEachHolder) {
   cuda_double::configure("other_process_bytes=5GiB,nvml_other_processes=40");
   const Pool pool = make_pool(std::nullopt);
   const Pool pinned = Pool::create({.device = "cuda:0", .kind = MemoryKind::pinned}).value();
@@ -42,9 +42,9 @@ TEST_F(OnCuda, TheLedgerTellsEachHolder) {
   EXPECT_EQ(cuda_double::contexts_created(), 1);
 }
 
-class LedgerOnCuda : public OnCuda, public ::testing::WithParamInterface<const char*> {};
+class DeviceMemoryOnCuda : public OnCuda, public ::testing::WithParamInterface<const char*> {};
 
-TEST_P(LedgerOnCuda, WhatNvmlCannotTellIsUnknown) {
+TEST_P(DeviceMemoryOnCuda, WhatNvmlCannotTellIsUnknown) {
   cuda_double::configure(GetParam());
   const Pool pool = make_pool();
   ullage_device_memory memory{};
@@ -55,7 +55,7 @@ TEST_P(LedgerOnCuda, WhatNvmlCannotTellIsUnknown) {
   EXPECT_EQ(memory.free_bytes, 8 * kGiB - 256 * kMiB);
 }
 
-INSTANTIATE_TEST_SUITE_P(, LedgerOnCuda,
+INSTANTIATE_TEST_SUITE_P(, DeviceMemoryOnCuda,
                          ::testing::Values("nvml_usage_unavailable=1", "nvml_init_error=9",
                                            "nvml_list_error=4", "nvml_mps=1,nvml_pid_offset=1000"));
 

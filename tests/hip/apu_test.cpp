@@ -1,8 +1,8 @@
-// An APU's figures, from HIP's double and a made-up /sys and /proc, through the ledger.
+// An APU's figures, from HIP's double and a made-up /sys and /proc.
 
 #include "backend/hip/hip_device.hpp"
 #include "hip/rocm.hpp"
-#include "ledger/device_memory.hpp"
+#include "system/device_memory.hpp"
 #include "support/scratch_folder.hpp"
 
 namespace ullage::detail {
@@ -46,7 +46,7 @@ class Apu : public testing::Rocm {
     const auto drivers = find_hip_under(root_.path()).value();
     DeviceDriver& driver = *drivers.front();
     EXPECT_EQ(driver.describe().unified, is_unified);
-    const std::optional<HostMemory> host = HostLedger(root_.path()).read();
+    const std::optional<HostMemory> host = HostMemoryReader(root_.path()).read();
     return account_for(driver.figures().value(), {}, is_unified ? host : std::nullopt);
   }
 

@@ -4,8 +4,8 @@
 #include <thread>
 
 #include "backend/host/host_backend.hpp"
-#include "ledger/host_memory.hpp"
-#include "ledger/outside_growth.hpp"
+#include "system/host_memory.hpp"
+#include "system/outside_growth.hpp"
 #include "macos/darwin_double.hpp"
 #include "pool/pool_engine.hpp"
 #include "support/busy_history.hpp"
@@ -143,7 +143,7 @@ TEST_F(MacosHost, AThreadIsNotTheLastWhileAnotherLives) {
 TEST_F(MacosHost, AvailableMemoryIsFreePlusInactive) {
   // Together the two counts overflow 32 bits.
   darwin::machine() = {.installed = Bytes{1} << 47, .free_pages = ~0U, .inactive_pages = 3};
-  const HostMemory host = HostLedger().read().value();
+  const HostMemory host = HostMemoryReader().read().value();
   EXPECT_EQ(host.total, Bytes{1} << 47);
   EXPECT_EQ(host.available, ((Bytes{1} << 32) + 2) * kPage);
   EXPECT_EQ(host.container_limit, std::nullopt);
@@ -153,7 +153,7 @@ TEST_F(MacosHost, AvailableMemoryIsFreePlusInactive) {
 TEST_F(MacosHost, FiguresThatTheSystemRefusesAreMissing) {
   EXPECT_FALSE(os::ProcessMemoryGauge(::getppid()).read().has_value());
   darwin::machine().answers = false;
-  EXPECT_FALSE(HostLedger().read().has_value());
+  EXPECT_FALSE(HostMemoryReader().read().has_value());
   EXPECT_FALSE(os::ProcessMemoryGauge().read().has_value());
   EXPECT_EQ(darwin::machine().host_port_references, 0);
 }

@@ -5,7 +5,7 @@
 #include <gtest/gtest.h>
 
 #include "commands.hpp"
-#include "run/working_set.hpp"
+#include "launcher/working_set.hpp"
 
 namespace ullage::cli {
 

@@ -20,7 +20,7 @@ Bytes resident_after_a_look(Bytes available_mib) {
     pools.push_back(owners.emplace_back(DevicePool::create({}).value()).get());
     pools.back()->engine().deallocate(pools.back()->allocate({8 * kMiB}, {}).value());
   }
-  EXPECT_TRUE(IdleWatcher(HostLedger(root.path())).look(pools).has_value());
+  EXPECT_TRUE(IdleWatcher(HostMemoryReader(root.path())).look(pools).has_value());
 
   Bytes resident = 0;
   for (DevicePool* pool : pools) {

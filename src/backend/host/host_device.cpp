@@ -109,7 +109,7 @@ class HostDriver final : public DeviceDriver {
     return info;
   }
 
-  /// The ledger knows the host better than any driver call.
+  /// The host has no driver to ask: `system` reads its figures.
   Result<DriverFigures> figures() override { return DriverFigures{.total = kUnlimited}; }
 
   Result<std::unique_ptr<DeviceContext>> open() override {

@@ -6,7 +6,7 @@
 
 #include "backend/amd_architectures.hpp"
 #include "core/rounding.hpp"
-#include "ledger/device_memory.hpp"
+#include "system/device_memory.hpp"
 #include "runtime/device_state.hpp"
 #include "toolkit/figures/frameworks.hpp"
 

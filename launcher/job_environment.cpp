@@ -1,0 +1,117 @@
+#include "launcher/job_environment.hpp"
+
+#include <dlfcn.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <cstdlib>
+#include <filesystem>
+#include <vector>
+
+#include <fmt/ranges.h>
+
+#include "core/file.hpp"
+#include "core/text.hpp"
+
+// NOLINTBEGIN(concurrency-mt-unsafe): the command has one thread.
+
+namespace ullage::cli {
+namespace {
+
+namespace fs = std::filesystem;
+
+Result<fs::path> installed_file(const char* path_in_library_folder) {
+  const fs::path program_folder = fs::read_symlink("/proc/self/exe").parent_path();
+  fs::path path = (program_folder / ULLAGE_BIN_TO_LIB / path_in_library_folder).lexically_normal();
+  if (!fs::exists(path)) {
+    return Error(ErrorCode::unavailable,
+                 detail::quote(path.string()) + " is missing; install ullage again");
+  }
+  return path;
+}
+
+/// The loader splits `LD_PRELOAD` at spaces and colons, and has no way to escape them.
+Result<std::string> preloadable_path(const fs::path& hook, const fs::path& private_folder) {
+  const auto is_plain = [](const fs::path& path) {
+    return path.native().find_first_of(" :$") == std::string::npos;
+  };
+  if (is_plain(hook)) {
+    return hook.string();
+  }
+  const fs::path link = private_folder / hook.filename();
+  if (!is_plain(link)) {
+    return Error(ErrorCode::unavailable,
+                 "both ullage's own path and $TMPDIR have a space, colon or dollar sign, which "
+                 "LD_PRELOAD cannot hold; set TMPDIR to a plain path");
+  }
+  fs::create_symlink(hook, link);
+  return link.string();
+}
+
+/// What the user has preloaded, without the hooks of a run that this one is nested in.
+std::vector<std::string> users_preloads() {
+  const char* variable = std::getenv("LD_PRELOAD");
+  std::string text = variable != nullptr ? variable : "";
+  std::replace(text.begin(), text.end(), ' ', ':');
+  std::vector<std::string> preloads;
+  for (const std::string_view path : detail::split(text, ':')) {
+    if (!fs::path(path).filename().native().starts_with("libullage_hooks")) {
+      preloads.emplace_back(path);
+    }
+  }
+  return preloads;
+}
+
+/// This process has the same preloads, so it can look. A sanitizer keeps its place, and its blocks.
+bool is_allocator(const std::string& preload) {
+  void* library = ::dlopen(preload.c_str(), RTLD_LAZY | RTLD_NOLOAD);
+  if (library == nullptr) {
+    return false;
+  }
+  Dl_info home{};
+  return ::dlsym(library, "__sanitizer_get_allocated_size") == nullptr &&
+         ::dladdr(::dlsym(library, "malloc"), &home) != 0 &&
+         ::dlopen(home.dli_fname, RTLD_LAZY | RTLD_NOLOAD) == library;
+}
+
+/// A program that sets its own defaults for AddressSanitizer hides the hooks', which say the same.
+std::string sanitizer_options() {
+  const char* theirs = std::getenv("ASAN_OPTIONS");
+  return std::string("verify_asan_link_order=0") + (theirs != nullptr ? ":" : "") +
+         (theirs != nullptr ? theirs : "");
+}
+
+}  // namespace
+
+Status prepare_job_environment(const detail::RunSettings& settings) {
+  // The hooks go just before any allocator, to pass small blocks on to it.
+  std::vector<std::string> preloads = users_preloads();
+  const auto allocator = std::find_if(preloads.begin(), preloads.end(), is_allocator);
+
+  const Result<fs::path> library = installed_file(ULLAGE_SONAME);
+  const Result<fs::path> hook =
+      installed_file(allocator != preloads.end() ? ULLAGE_HOOKS_WITH_NEW : ULLAGE_HOOKS);
+  if (!library || !hook) {
+    return library ? hook.error() : library.error();
+  }
+  const Result<std::string> preload = preloadable_path(*hook, settings.folder);
+  if (!preload) {
+    return preload.error();
+  }
+  preloads.insert(allocator, *preload);
+
+  auto variables = settings.to_environment();
+  variables.emplace_back("LD_PRELOAD", fmt::format("{}", fmt::join(preloads, ":")));
+  variables.emplace_back("ASAN_OPTIONS", sanitizer_options());
+  variables.emplace_back("ULLAGE_RUN_LIBRARY", *library);
+  for (const auto& [name, value] : variables) {
+    if (::setenv(name.c_str(), value.c_str(), 1) != 0) {
+      return detail::system_error("cannot set " + name, errno);
+    }
+  }
+  return {};
+}
+
+}  // namespace ullage::cli
+
+// NOLINTEND(concurrency-mt-unsafe)

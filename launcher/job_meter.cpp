@@ -1,0 +1,123 @@
+#include "launcher/job_meter.hpp"
+
+#include <algorithm>
+
+#include <fmt/format.h>
+
+#include "backend/host/system_memory.hpp"
+#include "system/process_tree.hpp"
+
+namespace ullage::cli {
+namespace {
+
+using namespace std::chrono_literals;
+using detail::Bytes;
+using detail::excess_over;
+
+/// A large tree is slow to measure, so routine work is held to a hundredth of one core.
+constexpr int kPausePerWork = 100;
+
+/// Does `work`, and returns how long a pause that earns.
+template <typename Work>
+std::chrono::nanoseconds pause_after(Work work) {
+  const std::chrono::nanoseconds before = detail::os::processor_time();
+  work();
+  return (detail::os::processor_time() - before) * kPausePerWork;
+}
+
+}  // namespace
+
+JobMeter::JobMeter(int root_pid, const detail::RunSettings& settings)
+    : root_pid_(root_pid),
+      shortest_pause_(settings.first_host_budget() ? 20ms : 100ms),
+      roll_(settings.folder),
+      own_(settings),
+      account_(settings.outermost_folder()) {
+  if (!settings.spill && !settings.host_budget) {
+    warning_.emplace();
+  }
+}
+
+std::chrono::nanoseconds JobMeter::sample() {
+  const auto now = std::chrono::steady_clock::now();
+  if (now < next_sample_) {
+    return next_sample_ - now;
+  }
+  std::vector<int> pids;
+  Bytes resident = 0;
+  const std::chrono::nanoseconds earned = pause_after([&] {
+    pids = detail::process_tree(root_pid_);
+    resident = glance(pids);
+  });
+  // However much has ended meanwhile, its files must not pile up for long.
+  next_sample_ = now + std::clamp<std::chrono::nanoseconds>(earned, shortest_pause_, 1s);
+
+  // A new peak cannot wait for the routine inspection, which may be many seconds away.
+  const bool has_settled = resident <= std::exchange(last_resident_, resident) + resident / 256;
+  const Bytes margin = highest_inspected_ / (has_settled ? 128 : 16);
+  if (resident > highest_inspected_ + margin || now >= next_inspection_) {
+    highest_inspected_ = std::max(highest_inspected_, resident);
+    next_inspection_ = now + 4 * pause_after([&] { inspect(pids); });
+  }
+  return next_sample_ - now;
+}
+
+JobFigures JobMeter::finish(Bytes kernels_peak) && {
+  JobFigures figures{.pools = std::move(roll_).finish(),
+                     .own = own_.finish(root_pid_, kernels_peak)};
+  // Each source can only be too low. The kernel's own peak catches what fell between samples.
+  Bytes largest_pool = 0;
+  for (const PoolSummary& pool : figures.pools) {
+    largest_pool = std::max(largest_pool, pool.reserved_peak + pool.spill_pages_peak);
+  }
+  figures.outside_peak = std::max(outside_peak_, excess_over(kernels_peak, largest_pool));
+  figures.total_peak = std::max({total_peak_, kernels_peak, figures.outside_peak});
+  return figures;
+}
+
+Bytes JobMeter::glance(std::span<const int> pids) {
+  roll_.update(pids);
+  own_.forget_all_but(pids);
+  Bytes resident = 0;
+  Bytes without_pool = 0;
+  for (const int pid : pids) {
+    const detail::os::ProcessMemory memory = detail::os::memory_of(pid);
+    const detail::Counters* counters = roll_.find(pid);
+    own_.note_running(pid, memory.resident_shared, counters);
+    resident += memory.resident();
+    without_pool += counters == nullptr ? memory.resident_anonymous : 0;
+  }
+  account_.add(excess_over(without_pool, in_account_));
+  account_.remove(excess_over(std::exchange(in_account_, without_pool), without_pool));
+  if (warning_) {
+    warning_->look(pids, resident);
+  }
+  return resident;
+}
+
+void JobMeter::inspect(std::span<const int> pids) {
+  Bytes outside = 0;
+  Bytes in_pools = 0;
+  for (const int pid : pids) {
+    const std::string smaps = detail::read_text(fmt::format("/proc/{}/smaps", pid)).value_or("");
+    // The addresses are read second, so that a pool which has just grown is not outside itself.
+    roll_.update(pids);
+    detail::Counters* counters = roll_.find(pid);
+    std::vector<detail::Range> addresses;
+    if (counters != nullptr) {
+      const auto& table = counters->addresses.ranges;
+      addresses.assign(table.begin(), std::find(table.begin(), table.end(), detail::Range{}));
+    }
+    detail::MemoryUse use = detail::classify_mappings(smaps, addresses);
+    if (counters != nullptr) {
+      detail::raise_to(counters->present_peak, use.pool);
+    }
+    outside += use.share_outside_pool;
+    in_pools += use.share_in_pool;
+    own_.note_use(pid, std::move(use));
+  }
+  outside_peak_ = std::max(outside_peak_, outside);
+  total_peak_ = std::max(total_peak_, outside + in_pools);
+}
+
+}  // namespace ullage::cli

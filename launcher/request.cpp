@@ -1,0 +1,246 @@
+#include "launcher/request.hpp"
+
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <cerrno>
+#include <chrono>
+#include <filesystem>
+
+#include <fmt/format.h>
+
+#include "core/disk.hpp"
+#include "core/file.hpp"
+#include "core/size_text.hpp"
+#include "core/text.hpp"
+#include "job/ranks.hpp"
+
+namespace ullage::cli {
+namespace {
+
+namespace fs = std::filesystem;
+using detail::Bytes;
+using detail::File;
+using detail::quote;
+
+constexpr std::string_view kWhatRunDoes =
+    "Runs COMMAND, and every process that it starts, with its large blocks and PyTorch's CPU\n"
+    "tensors in ullage's pool, and PyTorch's GPU memory kept within a budget. Its input,\n"
+    "output, signals and exit status pass through untouched.\n\n"
+    "A budget that names no device is for each GPU if PyTorch sees one, else for the host.\n"
+    "Repeat --budget to name several devices. With --spill and no budget, the budget\n"
+    "follows what the device or the container has left.";
+
+Status read_budget(std::string_view text, std::optional<Bytes> host_total, RunRequest& request) {
+  const std::size_t equals = text.find('=');
+  const bool is_bare = equals == std::string_view::npos;
+  const std::string_view device = is_bare ? "" : detail::trim(text.substr(0, equals));
+  const std::string_view size = is_bare ? text : text.substr(equals + 1);
+  const std::optional<std::string> gpu = detail::budgeted_gpu_name(device);
+  if (!is_bare && !gpu && device != "host") {
+    return usage_error(quote(device) + " is not a device; write host, cuda:0, hip:0 or xpu:0");
+  }
+  const Result<Bytes> bytes = detail::parse_size(size, host_total);
+  if (!bytes) {
+    return bytes.error();
+  }
+  detail::RunSettings& settings = request.settings;
+  if (is_bare) {
+    settings.bare_budget = size;
+    settings.bare_budget_on_host = *bytes;
+  } else if (gpu) {
+    settings.gpu_budgets[*gpu] = size;
+  } else {
+    settings.host_budget = *bytes;
+  }
+  return {};
+}
+
+Status read_allocator(const std::string& name, RunRequest& request) {
+  if (name != "native" && name != "expandable" && name != "ullage") {
+    return usage_error(quote(name) + " is not 'native', 'expandable' or 'ullage'");
+  }
+  request.settings.allocator = name;
+  return {};
+}
+
+SpillOptions& spill_of(RunRequest& request) {
+  std::optional<SpillOptions>& spill = request.settings.spill;
+  return spill ? *spill : spill.emplace();
+}
+
+Status read_spill_limit(const std::string& size, RunRequest& request) {
+  const Result<Bytes> bytes = detail::parse_size(size);
+  if (!bytes) {
+    return bytes.error();
+  }
+  if (*bytes < 2 * detail::kMiB) {
+    return usage_error(quote(size) + " is less than one page of 2 MiB; is its unit missing?");
+  }
+  spill_of(request).limit_bytes = *bytes;
+  return {};
+}
+
+Status settle_spill_folder(RunRequest& request) {
+  std::optional<SpillOptions>& spill = request.settings.spill;
+  if (!spill) {
+    return {};
+  }
+  const Result<std::string> folder = detail::find_disk_folder(spill->folder);
+  if (!folder) {
+    return usage_error(std::string("cannot spill: ") + folder.error().what());
+  }
+  spill->folder = *folder;
+  return {};
+}
+
+bool is_special_file(const fs::path& path) {
+  std::error_code error;
+  return fs::is_other(path, error);
+}
+
+bool is_standard_stream(const std::string& path) {
+  struct stat file {};
+  if (::stat(path.c_str(), &file) != 0) {
+    return false;
+  }
+  constexpr std::array kStandard = {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO};
+  return std::any_of(kStandard.begin(), kStandard.end(), [&](int descriptor) {
+    struct stat stream {};
+    return ::fstat(descriptor, &stream) == 0 && stream.st_dev == file.st_dev &&
+           stream.st_ino == file.st_ino;
+  });
+}
+
+/// Proves that `path` can be written, and leaves what is there as it was.
+Status check_writable(const std::string& path, bool may_be_in_use = false) {
+  // Opening a pipe to try it would wait for a reader, and then end its input.
+  if (is_special_file(path)) {
+    const bool is_writable = ::access(path.c_str(), W_OK) == 0;
+    return is_writable ? Status() : detail::system_error("cannot write " + quote(path), errno);
+  }
+  std::error_code error;
+  const bool existed = fs::exists(path, error);
+  const Result<File> file = File::open(path, File::Mode::open_or_create);
+  if (!file) {
+    return file.error();
+  }
+  if (!existed) {
+    fs::remove(fs::canonical(path, error), error);
+  }
+  if (!may_be_in_use && !file->try_lock()) {
+    return usage_error(quote(path) + " is being recorded by another process");
+  }
+  return {};
+}
+
+Status read_summary_path(const std::string& path, RunRequest& request) {
+  request.summary_path = path;
+  request.summary_is_in_job_output = is_standard_stream(path);
+  return check_writable(path);
+}
+
+Status read_record_path(const std::string& path, RunRequest& request) {
+  if (is_special_file(path)) {
+    return usage_error(quote(path) + " is not a regular file, which a trace needs");
+  }
+  if (is_standard_stream(path)) {
+    return usage_error(quote(path) +
+                       " is the job's own input or output; give the trace its own file");
+  }
+  // The job may change its directory.
+  request.settings.record_path = fs::absolute(path);
+  const std::chrono::nanoseconds now = std::chrono::system_clock::now().time_since_epoch();
+  request.settings.recording_start_ns = static_cast<std::uint64_t>(now.count());
+  request.records = true;
+  std::error_code absent;
+  request.record_path_time = fs::last_write_time(path, absent);
+  // A later rank writes beside the first one's trace.
+  return check_writable(path, /*may_be_in_use=*/detail::rank_among_others() != 0);
+}
+
+std::vector<Option> run_options(RunRequest& request, std::optional<Bytes> host_total) {
+  return {
+      {"--budget", "SIZE", "the most that each process may hold: 2GiB, 80%, cuda:1=8GiB, host=512m",
+       [&, host_total](const std::string& size) { return read_budget(size, host_total, request); }},
+      {"--allocator", "NAME",
+       "for CUDA tensors: native (PyTorch's, the default), expandable or ullage",
+       [&](const std::string& name) { return read_allocator(name, request); }},
+      {"--spill", "", "put what does not fit in the host's memory (from a GPU) or in a file",
+       [&](const std::string& /*none*/) {
+         spill_of(request);
+         return Status();
+       }},
+      {"--spill-dir", "DIR", "spill, with the file there",
+       [&](const std::string& folder) {
+         spill_of(request).folder = folder;
+         return Status();
+       }},
+      {"--spill-limit", "SIZE", "spill, but at most this much from each process and device",
+       [&](const std::string& size) { return read_spill_limit(size, request); }},
+      {"--summary", "FILE", "also write the closing summary there, as JSON",
+       [&](const std::string& path) { return read_summary_path(path, request); }},
+      {"--record", "FILE", "write a trace of every allocation there",
+       [&](const std::string& path) { return read_record_path(path, request); }},
+      {"--no-huge-pages", "", "never ask the kernel for huge pages",
+       set_flag(request.settings.huge_pages, false)},
+  };
+}
+
+bool is_same_file(const fs::path& left, const fs::path& right) {
+  std::error_code error;
+  const fs::path resolved = fs::weakly_canonical(fs::absolute(left), error);
+  return !error && resolved == fs::weakly_canonical(fs::absolute(right), error);
+}
+
+Status check_outputs(const RunRequest& request) {
+  const std::optional<std::string>& record_path = request.settings.record_path;
+  if (request.summary_path && record_path && is_same_file(*request.summary_path, *record_path)) {
+    return usage_error("--summary and --record name the same file");
+  }
+  return {};
+}
+
+Status check_command(const RunRequest& request) {
+  if (request.command.empty()) {
+    return usage_error("the command to run is missing, as in `ullage run -- python train.py`");
+  }
+  const std::string& program = request.command.front();
+  const bool is_unit = program.size() > 1 &&
+                       program.find_first_of("0123456789. ") == std::string::npos &&
+                       detail::parse_size("1" + program).ok();
+  if ((request.settings.first_host_budget() || !request.settings.gpu_budgets.empty()) && is_unit) {
+    return usage_error(
+        fmt::format("--budget: {} was taken as the command; write the size with no "
+                    "space, as in 2{}",
+                    quote(program), program));
+  }
+  return {};
+}
+
+}  // namespace
+
+Result<RunRequest, int> read_run_request(Arguments arguments, std::optional<Bytes> host_total) {
+  RunRequest request;
+  const auto settle = [&](const Operands& command) {
+    request.command = command;
+    Status status = check_command(request);
+    status = status ? check_outputs(request) : status;
+    return status ? settle_spill_folder(request) : status;
+  };
+  const Result<Operands, int> read =
+      read_command_line(arguments, {.command = "run",
+                                    .synopsis = "[OPTION...] -- COMMAND...",
+                                    .purpose = kWhatRunDoes,
+                                    .options = run_options(request, host_total),
+                                    .check = settle,
+                                    .options_come_first = true});
+  if (!read) {
+    return read.error();
+  }
+  return request;
+}
+
+}  // namespace ullage::cli

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "launcher/job.hpp"
+#include "launcher/job_meter.hpp"
+#include "launcher/request.hpp"
+
+namespace ullage::cli {
+
+struct RunSummary : JobFigures {
+  RunRequest request;
+  JobEnd end;
+  std::optional<detail::Bytes> container_limit;
+  bool was_killed_for_memory = false;  ///< It, or a process of it before it failed.
+};
+
+/// Whether a process's own memory passed the budget for the host, counted by the pool or not.
+bool is_over_budget(const RunSummary& summary);
+
+/// The process that was refused first or, if none was, that spilled first. It may be null.
+const PoolSummary* first_to_run_out(const RunSummary& summary);
+
+/// What the user might change, if anything.
+std::vector<std::string> advice_for(const RunSummary& summary);
+
+std::vector<std::string> to_lines(const RunSummary& summary);
+std::string to_json(const RunSummary& summary);
+
+}  // namespace ullage::cli

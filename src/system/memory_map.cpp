@@ -1,0 +1,105 @@
+#include "system/memory_map.hpp"
+
+#include <algorithm>
+#include <charconv>
+#include <map>
+#include <vector>
+
+#include "core/text.hpp"
+
+namespace ullage::detail {
+namespace {
+
+struct Mapping {
+  Range range;
+  bool is_executable = false;
+  std::string_view path;
+  Bytes resident = 0;
+  Bytes share = 0;
+  Bytes anonymous = 0;
+};
+
+/// From a line like `7f10-7f20 r-xp 00000000 fe:00 123    /lib/libc.so.6`.
+Mapping read_heading(std::string_view line) {
+  Mapping mapping;
+  const char* end = line.data() + line.size();
+  const char* dash = std::from_chars(line.data(), end, mapping.range.begin, 16).ptr;
+  std::from_chars(std::min(dash + 1, end), end, mapping.range.end, 16);
+  const std::size_t permissions = line.find(' ') + 1;
+  mapping.is_executable = line.substr(permissions, 4).find('x') != std::string_view::npos;
+  const std::size_t path = line.find_first_of("/[");
+  mapping.path = path != std::string_view::npos && line[path] == '/' ? line.substr(path) : "";
+  return mapping;
+}
+
+std::vector<Mapping> read_mappings(std::string_view smaps) {
+  std::vector<Mapping> mappings;
+  for (const std::string_view line : split(smaps, '\n')) {
+    const auto read = [&](std::string_view key, Bytes Mapping::*figure) {
+      if (line.starts_with(key)) {
+        mappings.back().*figure = leading_number(line.substr(key.size())).value_or(0) * kKiB;
+      }
+    };
+    // The names of figures begin with a capital, and addresses never do.
+    if (line.front() < 'A' || line.front() > 'Z') {
+      const Mapping mapping = read_heading(line);
+      // The kernel lists a mapping again if it grows, or joins others, while the file is read.
+      while (!mappings.empty() && mappings.back().range.end > mapping.range.begin) {
+        mappings.pop_back();
+      }
+      mappings.push_back(mapping);
+    } else if (!mappings.empty()) {
+      read("Rss:", &Mapping::resident);
+      read("Pss:", &Mapping::share);
+      read("Anonymous:", &Mapping::anonymous);
+    }
+  }
+  return mappings;
+}
+
+bool is_shared_memory(std::string_view path) {
+  return path.starts_with("/dev/") || path.starts_with("/memfd:") || path.starts_with("/SYSV");
+}
+
+}  // namespace
+
+MemoryUse classify_mappings(std::string_view smaps, std::span<const Range> pool) {
+  struct MappedFile {
+    bool is_code = false;
+    Bytes resident = 0;
+    Bytes anonymous = 0;
+  };
+  MemoryUse use;
+  std::map<std::string_view, MappedFile> files;
+  for (const Mapping& mapping : read_mappings(smaps)) {
+    const bool is_pools = std::any_of(pool.begin(), pool.end(), [&](Range range) {
+      return !range.within(mapping.range).empty();
+    });
+    (is_pools ? use.share_in_pool : use.share_outside_pool) += mapping.share;
+    if (is_pools) {
+      use.pool += mapping.path.empty() ? mapping.resident : 0;
+    } else if (mapping.path.empty()) {
+      use.anonymous += mapping.resident;
+    } else if (is_shared_memory(mapping.path)) {
+      use.shared += mapping.resident;
+    } else {
+      MappedFile& file = files[mapping.path];
+      file.is_code |= mapping.is_executable;
+      file.resident += mapping.resident;
+      file.anonymous += mapping.anonymous;
+    }
+  }
+  Bytes largest = 0;
+  for (const auto& [path, file] : files) {
+    use.anonymous += file.is_code ? file.anonymous : 0;
+    use.code += file.is_code ? excess_over(file.resident, file.anonymous) : 0;
+    use.mapped += file.is_code ? 0 : file.resident;
+    if (!file.is_code && file.resident > largest) {
+      largest = file.resident;
+      use.largest_file = path;
+    }
+  }
+  return use;
+}
+
+}  // namespace ullage::detail
