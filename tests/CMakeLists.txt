@@ -42,7 +42,7 @@ endfunction()
 
 ullage_tests(layer_tests ullage_runtime
   advise/advice_test.cpp advise/oom_test.cpp advise/paste_test.cpp advise/samples.cpp
-  backend/host_backend_test.cpp
+  backend/host/host_backend_test.cpp
   core/file_test.cpp core/size_text_test.cpp
   system/device_memory_test.cpp system/free_memory_test.cpp system/host_memory_test.cpp
   system/memory_map_test.cpp system/outside_growth_test.cpp
@@ -67,8 +67,9 @@ ullage_tests(api_tests ullage
 
 # One suite for every back end.
 ullage_test_program(conformance_tests ullage
-  conformance/memory_test.cpp conformance/stream_test.cpp conformance/subjects_${ULLAGE_SYSTEM}.cpp
-  conformance/timer_test.cpp conformance/transfer_test.cpp)
+  backend/conformance/memory_test.cpp backend/conformance/stream_test.cpp
+  backend/conformance/subjects_${ULLAGE_SYSTEM}.cpp backend/conformance/timer_test.cpp
+  backend/conformance/transfer_test.cpp)
 
 if(APPLE)
   # Metal's own checks then end a test that breaks one of its rules.
@@ -79,7 +80,7 @@ endif()
 
 if(NOT ULLAGE_SANITIZE STREQUAL thread)
   # These share nothing between threads.
-  add_subdirectory(macos)
+  add_subdirectory(backend/macos)
   # A program of its own, because it replaces the heap, as TSan does too.
   ullage_tests(heap_tests ullage_advise pool/pool_heap_test.cpp)
 endif()

@@ -15,15 +15,18 @@ add_dependencies(uses_hip_doubles hip_doubles)
 
 # The back ends, on doubles that they find already loaded.
 ullage_tests(backend_tests "ullage;cuda_double;nvml_double;opencl_shim;uses_hip_doubles"
-  cuda/graph_test.cpp cuda/memory_test.cpp cuda/process_test.cpp cuda/stream_test.cpp
-  cuda/tier_test.cpp cuda/timer_test.cpp framework/heap_test.cpp
-  hip/double_test.cpp hip/fault_test.cpp hip/release_test.cpp
-  opencl/opencl_test.cpp opencl/timer_test.cpp
+  backend/cuda/memory_test.cpp backend/cuda/process_test.cpp backend/cuda/tier_test.cpp
+  backend/cuda/timer_test.cpp
+  backend/hip/fault_test.cpp backend/hip/release_test.cpp doubles/hip/double_test.cpp
+  backend/opencl/opencl_test.cpp backend/opencl/timer_test.cpp
+  streams/graph_test.cpp streams/stream_test.cpp transfer/staging_test.cpp
+  framework/heap_test.cpp
   toolkit/buffer_test.cpp toolkit/guard_test.cpp)
 target_link_options(backend_tests PRIVATE LINKER:--no-as-needed)
 
 # The conformance suite runs on the doubles, and then on PoCL as it is.
-target_sources(conformance_tests PRIVATE conformance/cuda_test.cpp conformance/opencl_kernel.cpp)
+target_sources(conformance_tests PRIVATE
+  backend/conformance/cuda_test.cpp backend/conformance/opencl_kernel.cpp)
 target_include_directories(conformance_tests SYSTEM PRIVATE ${ULLAGE_CUDA_INCLUDE_DIR})
 target_compile_definitions(conformance_tests PRIVATE CL_TARGET_OPENCL_VERSION=120)
 add_dependencies(conformance_tests cuda_double nvml_double hip_doubles metal_double opencl_shim)
@@ -35,11 +38,11 @@ ullage_discover(conformance_tests "PoCL." "POCL_DEVICES=pthread" TEST_FILTER "*/
 
 # A program of its own, because it needs both the double and what libullage does not export.
 ullage_tests(driver_tests "ullage_system;cuda_double;nvml_double;uses_hip_doubles"
-  backend/cuda_driver_test.cpp backend/declarations_test.cpp backend/hip_declarations.cpp
-  hip/apu_test.cpp)
+  backend/cuda/driver_test.cpp backend/declarations_test.cpp backend/hip/declarations.cpp
+  backend/hip/apu_test.cpp)
 target_compile_definitions(driver_tests PRIVATE CL_TARGET_OPENCL_VERSION=120)
 target_link_options(driver_tests PRIVATE LINKER:--no-as-needed)
 
-add_library(rocm5_declarations OBJECT backend/hip_declarations.cpp)
+add_library(rocm5_declarations OBJECT backend/hip/declarations.cpp)
 target_include_directories(rocm5_declarations PRIVATE .)
 target_link_libraries(rocm5_declarations PRIVATE ullage_base rocm5_headers)

@@ -5,7 +5,7 @@
 #include <random>
 #include <thread>
 
-#include "cuda/fixture.hpp"
+#include "backend/cuda/fixture.hpp"
 #include "framework/tensor_heap.hpp"
 
 extern "C" void ullage_private_set_budget(const char* device, const char* size);

@@ -29,7 +29,7 @@ def compile_with_rmm(ullage, build, source):
 
 @needs_rmm
 def test_the_adapters_allocate_free_and_throw(ullage, build, doubles):
-    program = compile_with_rmm(ullage, build, ROOT / "tests" / "cuda" / "adapters_check.cpp")
+    program = compile_with_rmm(ullage, build, ROOT / "tests/backend/cuda/adapters_check.cpp")
     assert succeeded(ullage.plain([program], environment=doubles())).stdout.splitlines() == [
         "800",
         "out of memory on cuda:0",

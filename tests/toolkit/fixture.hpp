@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "cuda/fixture.hpp"
+#include "backend/cuda/fixture.hpp"
 #include "ullage/ullage.hpp"
 
 namespace ullage::testing {

@@ -14,7 +14,7 @@ set_target_properties(metal_double PROPERTIES
   LINK_DEPENDS ${exports})
 
 # The double's own tests and the back end's, which finds it already loaded.
-set(tests ${PROJECT_SOURCE_DIR}/tests/metal)
+set(tests ${PROJECT_SOURCE_DIR}/tests/backend/metal)
 ullage_tests(metal_tests "ullage;metal_double" double_test.cpp
   ${tests}/device_test.cpp ${tests}/fault_test.cpp ${tests}/memory_test.cpp
   ${tests}/stream_test.cpp)
