@@ -36,8 +36,8 @@ ullage_layer(core
   descriptor_${ULLAGE_SYSTEM}.cpp disk.cpp file.cpp fork.cpp log.cpp pool_bypass.cpp size_text.cpp
   spin_lock.cpp tags.cpp text.cpp)
 ullage_layer(backend
-  host/file_backend.cpp host/file_backend_fork.cpp
-  host/host_backend.cpp host/host_device.cpp host/mapping_allowance.cpp host/move_support.cpp
+  host/file_backend.cpp
+  host/host_backend.cpp host/host_device.cpp host/mapping_limit.cpp
   host/refusal_reason.cpp host/system_memory_${ULLAGE_SYSTEM}.cpp host/system_memory_posix.cpp
   host/host_pages.cpp host/reservations.cpp host/zero_fill.cpp
   simulated/simulated_backend.cpp ${gpu_backends})

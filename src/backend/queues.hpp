@@ -58,11 +58,14 @@ class Queues {
   /// Whether work queued now would join, or break, a graph that is being captured.
   virtual Result<bool> is_capturing(Stream /*stream*/) { return false; }
 
-  // These three require that the stream is not capturing.
-
   /// Tells this stream from others that had its handle, for as long as it is alive or retained.
+  /// Requires that it is not capturing.
   virtual Result<std::uint64_t> identify(Stream stream) = 0;
+
+  /// Waits for the stream's work. Requires that it is not capturing.
   virtual Status synchronize(Stream stream) = 0;
+
+  /// Queues an event that is timed. Requires that the stream is not capturing.
   virtual Result<std::unique_ptr<Timestamp>> record_time(Stream stream) = 0;
 
   virtual Result<Fence> record(Stream stream) = 0;

@@ -1,8 +1,19 @@
 #pragma once
 
+#include <atomic>
+
 #include "backend/slab_backend.hpp"
 
 namespace ullage::detail {
+
+/// Numbers the bytes of a slab that has no addresses.
+///
+/// Numbers are never reused, on any device, so that a block can be told from another pool's. Each
+/// slab starts on the largest alignment that can be asked for, which then holds for its offsets.
+inline Address take_opaque_addresses(Bytes size) noexcept {
+  static std::atomic<Address> next = kFirstOpaqueAddress;
+  return next.fetch_add(round_up(size, kGiB));
+}
 
 /// One pool's way to slabs that its context keeps in a `Store`, where copies can find them.
 template <typename Store>

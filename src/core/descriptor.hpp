@@ -12,7 +12,7 @@ bool is_marked_as_ours(int descriptor) noexcept;
 /// Takes disk space for a part of the file, which grows to cover it. Returns 0 or an `errno`.
 int take_disk_space(int descriptor, Bytes offset, Bytes size) noexcept;
 
-/// Gives that back, where the file system can.
+/// Gives back the disk space of a part of the file, where the file system can.
 void give_up_disk_space(int descriptor, Bytes offset, Bytes size) noexcept;
 
 /// Opens a file that never has a name, or returns -1. Not every file system has them.

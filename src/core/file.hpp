@@ -41,8 +41,8 @@ class File {
   enum class Mode {
     read,
     update,          ///< Reads and writes a file that exists.
-    create_new,      ///< The same, for one that does not.
-    open_or_create,  ///< The same, for either. Existing contents are kept.
+    create_new,      ///< Reads and writes a file that must not exist yet.
+    open_or_create,  ///< Reads and writes, making the file if need be. Contents are kept.
     replace,         ///< Writes from the start, dropping any contents.
     append,          ///< Writes after any contents.
   };
@@ -71,8 +71,10 @@ class File {
   /// Nothing if the program has closed the descriptor.
   [[nodiscard]] std::optional<Bytes> size() const noexcept;
 
-  /// These move all of `bytes`, or fail.
+  /// Writes all of `bytes`, or fails.
   Status write_at(Bytes offset, std::span<const std::byte> bytes);
+
+  /// Reads all of `bytes`, or fails.
   Status fill_from(Bytes offset, std::span<std::byte> bytes) const;
 
   /// `write_at`, at the disk's pace, so that writing a file in order leaves few dirty pages.

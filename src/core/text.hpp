@@ -23,7 +23,7 @@ std::optional<std::uint64_t> number_after(std::string_view text, std::string_vie
 /// Others' text, with control characters escaped so that it cannot drive a terminal.
 std::string printable(std::string_view text);
 
-/// The same, in quotes.
+/// Others' text in quotes, with control characters escaped.
 std::string quote(std::string_view text);
 
 /// `1 block`, `2 blocks`.

@@ -49,7 +49,7 @@ inline long this_task() noexcept {
 inline void wait_until_unlisted([[maybe_unused]] long task) noexcept {
 #if !defined(__APPLE__)
   // A debugger may keep it listed for ever.
-  for (int look = 0; look < 1000 && ::syscall(SYS_tgkill, ::getpid(), task, 0) == 0; ++look) {
+  for (int tries = 0; tries < 1000 && ::syscall(SYS_tgkill, ::getpid(), task, 0) == 0; ++tries) {
     ::usleep(20);
   }
 #endif

@@ -29,7 +29,7 @@ class StreamHold {
   StreamHold& operator=(const StreamHold&) = delete;
 
   ~StreamHold() {
-    timeline_->let_go(fallback_);
+    timeline_->release(fallback_);
     fallback_->close();
   }
 
@@ -60,7 +60,7 @@ class DeviceStreams {
   [[nodiscard]] std::uint64_t last_begun_wait() const noexcept { return last_begun_wait_; }
   [[nodiscard]] std::uint64_t last_finished_wait() const noexcept { return last_finished_wait_; }
 
-  /// Bracket each announced capture. While any lasts, pools move nothing and wait for nothing.
+  /// Notes an announced capture. Until its `end_capture`, pools move nothing and wait for nothing.
   void begin_capture();
   void end_capture() noexcept;
   [[nodiscard]] bool has_capture() const noexcept { return captures_ > 0; }

@@ -18,7 +18,7 @@ class DeviceStreams;
 /// graph is released. Waiting for an open fence does nothing.
 class DeviceWideFence final : public DeviceEvent {
  public:
-  /// It starts out open.
+  /// A new fence is open.
   explicit DeviceWideFence(DeviceStreams& streams) noexcept : streams_(streams) {}
 
   Result<bool> is_done() override;

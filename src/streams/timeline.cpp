@@ -41,7 +41,7 @@ bool Timeline::hold() {
   return true;
 }
 
-void Timeline::let_go(Fence fallback) noexcept {
+void Timeline::release(Fence fallback) noexcept {
   const std::lock_guard guard(mutex_);
   if (holds_ > 1) {
     --holds_;

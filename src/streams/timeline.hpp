@@ -50,7 +50,7 @@ class Timeline {
   [[nodiscard]] bool hold();
 
   /// `fallback` stands for its last work, if the driver gives no event for that.
-  void let_go(Fence fallback) noexcept;
+  void release(Fence fallback) noexcept;
 
   void set_graph(std::shared_ptr<DeviceWideFence> graph);
 

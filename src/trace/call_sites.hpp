@@ -21,7 +21,7 @@ class NativeSite {
   NativeSite& operator=(const NativeSite&) = delete;
   ~NativeSite();
 
-  /// The calling thread's, or null.
+  /// The calling thread's native call site, or null.
   [[nodiscard]] static const void* caller() noexcept;
 
  private:

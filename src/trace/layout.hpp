@@ -26,7 +26,7 @@ struct Previous {
   Address address = 0;
 };
 
-// Each of these lists a record's fields, in order, to an encoder or a decoder.
+// Each overload of `fields` lists a record's fields, in order, to an encoder or a decoder.
 
 void fields(auto& coder, Process& record) {
   coder.number(record.pid);

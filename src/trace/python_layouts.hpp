@@ -39,7 +39,7 @@ inline constexpr std::array<PythonLayout, 6> kPythonLayouts = {{
     {15, {}, 72, 8, 0, 56, 74, 68, 112, 120, 136, 208, 40, 56},
 }};
 
-// These are the same in all of them.
+// Offsets that are the same in every release.
 inline constexpr std::size_t kObjectType = 8;
 inline constexpr std::size_t kObjectLength = 16;
 inline constexpr std::size_t kBytesData = 32;

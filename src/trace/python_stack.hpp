@@ -13,7 +13,7 @@
 /// code alive. Nothing of Python's is written, not even a reference count.
 namespace ullage::detail::trace {
 
-/// It is valid until the thread returns to Python.
+/// A frame of a Python stack, valid until the thread returns to Python.
 struct PythonFrame {
   const void* code = nullptr;
   int offset = 0;  ///< Of its current instruction, in bytes.
@@ -41,7 +41,7 @@ std::optional<std::string> unreadable_python();
 /// An address in this process's Python interpreter, or null if it has none.
 const void* python_interpreter() noexcept;
 
-/// The calling thread's. It has no code if the thread is not running Python.
+/// The calling thread's innermost frame. It has no code if the thread is not running Python.
 PythonFrame innermost_python_frame() noexcept;
 
 /// Replaces `frames` with the innermost few hundred, innermost first.

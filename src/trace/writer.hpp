@@ -13,7 +13,7 @@ namespace ullage::detail::trace {
 /// `complete` can add them.
 struct Tail {
   std::atomic<Bytes> written;  ///< How much of the trace is in the file.
-  std::atomic<Bytes> size;     ///< The same, with `bytes`.
+  std::atomic<Bytes> size;     ///< How much is in the file and `bytes` together.
   std::array<char, 16 * kKiB> bytes;
 };
 

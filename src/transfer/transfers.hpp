@@ -35,7 +35,7 @@ class Transfers {
   [[nodiscard]] Status check_region(const Region& region, const char* role) const;
   [[nodiscard]] Result<StreamView> check_stream(Stream stream) const;
 
-  // These take what has been checked.
+  // The private steps take regions and streams that have been checked.
   Status send(std::span<const std::byte> from, Place to, Stream stream) const;
   Status fetch(Place from, std::span<std::byte> to, Stream stream) const;
   Status relay(const Transfers& source, Place from, Place to, Bytes size, Stream stream) const;

@@ -18,14 +18,14 @@ using cuda_like::StreamHandle;
 using Context = void*;
 using Uuid = std::array<unsigned char, 16>;
 
-/// The first with `cuStreamGetId`, without which a recycled stream handle could not be noticed.
+/// The first driver with `cuStreamGetId`, without which a recycled stream handle goes unnoticed.
 inline constexpr int kLeastDriverVersion = 12000;
 
 inline constexpr Code kStubLibrary = 34;
 inline constexpr Code kDriverMismatch = 803;
 inline constexpr Code kCompatibilityNotSupported = 804;
 
-/// After one of these, every call in the context fails.
+/// The errors after which every call in the context fails.
 inline constexpr std::array kStickyCodes = {226, 700, 702, 710, 714, 715, 716,
                                             717, 718, 719, 721, 810, 911};
 
@@ -107,7 +107,7 @@ class Api final : public cuda_like::Api {
 
   int driver_version = 0;
 
-  // These have one version only, and are needed before `cuGetProcAddress` can be trusted.
+  // Bound by name: each has one version, and is needed before `cuGetProcAddress` can be trusted.
   Code (*cuInit)(unsigned) = nullptr;
   Code (*cuDriverGetVersion)(int*) = nullptr;
   Code (*cuGetErrorString)(Code, const char**) = nullptr;

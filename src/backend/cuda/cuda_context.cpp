@@ -44,7 +44,7 @@ Result<Memory> CudaContext::open_shareable(const RoomCheck& check_room) {
   return Memory(std::make_unique<ShareableSlabs>(gpu_, std::move(*mapper), check_room));
 }
 
-// Only this form works on mapped memory that we were given no access to.
+// Only the peer form of a copy works on mapped memory that we were given no access to.
 Status CudaContext::copy_from_peer(const cuda_like::Gpu& source, Address from, Address to,
                                    Bytes size, Stream stream) {
   return gpu_.call(gpu_.cuda.copy_between_peers, to, gpu_.context, from,

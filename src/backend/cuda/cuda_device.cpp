@@ -3,7 +3,7 @@
 #include <utility>
 
 #include "backend/cuda/cuda_context.hpp"
-#include "backend/cuda_like/device_list.hpp"
+#include "backend/cuda_like/gpu_context.hpp"
 #include "backend/cuda_like/probe.hpp"
 #include "backend/nvml/nvml.hpp"
 
@@ -36,26 +36,26 @@ class CudaDriver final : public DeviceDriver {
   }
 
   Result<DriverFigures> figures() override {
-    const Result<Sighting> seen = look();
-    if (!seen) {
-      return seen.error();
+    const Result<Reading> reading = read_without_context();
+    if (!reading) {
+      return reading.error();
     }
-    DriverFigures figures{total_, seen->free, seen->this_process};
+    DriverFigures figures{total_, reading->free, reading->this_process};
     // Only the context knows of a limit under MPS. On an integrated device the host knows better.
-    if (!is_integrated() && (seen->has_context || !seen->free)) {
+    if (!is_integrated() && (reading->has_context || !reading->free)) {
       const Result<Bytes> free = ask_context_for_free_bytes();
-      if (!free && !seen->free) {
+      if (!free && !reading->free) {
         return free.error();
       }
-      figures.free = free ? *free : seen->free;
-      figures.this_process = seen->has_context ? seen->this_process : std::nullopt;
+      figures.free = free ? *free : reading->free;
+      figures.this_process = reading->has_context ? reading->this_process : std::nullopt;
     }
     return figures;
   }
 
   std::optional<Bytes> held_by_process() override {
-    const Result<Sighting> seen = look();
-    return seen ? seen->this_process : std::nullopt;
+    const Result<Reading> reading = read_without_context();
+    return reading ? reading->this_process : std::nullopt;
   }
 
   std::optional<Bytes> held_by_all() override {
@@ -101,13 +101,13 @@ class CudaDriver final : public DeviceDriver {
 
  private:
   /// What can be learnt with no context.
-  struct Sighting {
+  struct Reading {
     bool has_context = false;
     std::optional<Bytes> free;
     std::optional<Bytes> this_process;
   };
 
-  Result<Sighting> look() {
+  Result<Reading> read_without_context() {
     const Result<bool> had_context = has_context();
     if (!had_context) {
       return had_context.error();
@@ -116,8 +116,8 @@ class CudaDriver final : public DeviceDriver {
     // A context that was made meanwhile would pass for a stranger's.
     const Result<bool> has_it_now = has_context();
     const bool is_steady = has_it_now && *has_it_now == *had_context;
-    return Sighting{*had_context, managed.free,
-                    is_steady ? own_entry_.bytes_in(managed, *had_context) : std::nullopt};
+    return Reading{*had_context, managed.free,
+                   is_steady ? own_entry_.bytes_in(managed, *had_context) : std::nullopt};
   }
 
   Result<bool> has_context() {

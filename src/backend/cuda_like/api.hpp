@@ -92,7 +92,7 @@ class Api {
     return check(function.name, try_call(function, arguments...));
   }
 
-  /// The same, where some failures are expected or none can be helped.
+  /// Returns the driver's bare code, for calls whose failure is expected or cannot be helped.
   template <typename Signature, typename... Arguments>
   // NOLINTNEXTLINE(modernize-use-nodiscard)
   Code try_call(const DriverFunction<Signature>& function, Arguments... arguments) const noexcept {

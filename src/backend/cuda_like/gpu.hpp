@@ -45,7 +45,7 @@ class Gpu {
     return api.check(function.name, try_call(function, arguments...));
   }
 
-  /// The same, where some failures are expected or none can be helped.
+  /// Returns the driver's bare code, for calls whose failure is expected or cannot be helped.
   template <typename Signature, typename... Arguments>
   // NOLINTNEXTLINE(modernize-use-nodiscard)
   Code try_call(const DriverFunction<Signature>& function, Arguments... arguments) const noexcept {
@@ -72,7 +72,7 @@ class Gpu {
   /// Fails if the driver said that it had mapped `address`, and has not.
   [[nodiscard]] virtual Status confirm_mapped(Address /*address*/) const { return {}; }
 
-  /// How the calling thread came to this device.
+  /// A change of the calling thread's current device, with what is needed to undo it.
   struct Switch {
     Code code = kSuccess;
     bool is_made = false;  ///< False if it was here already, or could not come.

@@ -17,7 +17,7 @@ const Gpu* find_peer(const Gpu& gpu, const DeviceContext& context) noexcept {
 }
 
 /// Whether the probe failed for a reason that will hold next time.
-bool is_a_verdict(const Status& probe) noexcept {
+bool is_conclusive(const Status& probe) noexcept {
   return !probe && probe.error().code() != ErrorCode::device_lost &&
          probe.error().code() != ErrorCode::out_of_memory;
 }
@@ -119,7 +119,7 @@ Result<bool> GpuContext::has_virtual_memory() {
   if (!passed_probe_) {
     Status status = probe_virtual_memory(gpu());
     // Under WSL2 some devices advertise RDMA, and then cannot map pages that ask for it.
-    if (gpu().features.has_rdma && is_a_verdict(status)) {
+    if (gpu().features.has_rdma && is_conclusive(status)) {
       status = probe_virtual_memory(gpu(), {.allows_rdma = false});
       allows_rdma_ = !status;
     }

@@ -34,8 +34,10 @@ class GpuContext : public DeviceContext {
  private:
   virtual Result<Memory> open_shareable(const RoomCheck& check_room) = 0;
 
-  // In these two, the memory is of another device with the same driver.
+  /// Whether this device can copy from memory of another that has the same driver.
   [[nodiscard]] virtual bool can_read_peers(Address /*from*/) const noexcept { return true; }
+
+  /// Copies from `source`, another device that has the same driver.
   virtual Status copy_from_peer(const Gpu& source, Address from, Address to, Bytes size,
                                 Stream stream) = 0;
 
@@ -52,5 +54,26 @@ class GpuContext : public DeviceContext {
 
 /// The device of `context`, which must have the same driver as `gpu`.
 Result<const Gpu*> peer_of(const Gpu& gpu, const DeviceContext& context);
+
+/// Makes a driver for each device, and has it `identify` itself by its index.
+template <typename MakeDriver>
+FoundDevices list_devices(const Api& api, MakeDriver make_driver) {
+  int count = 0;
+  if (const Status status = api.call(api.count_devices, &count); !status) {
+    return status.error();
+  }
+  if (count == 0) {
+    return Error(ErrorCode::unavailable, "the driver finds no device");
+  }
+  std::vector<std::unique_ptr<DeviceDriver>> devices;
+  for (int index = 0; index < count; ++index) {
+    auto device = make_driver();
+    if (const Status status = device->identify(index); !status) {
+      return status.error();
+    }
+    devices.push_back(std::move(device));
+  }
+  return devices;
+}
 
 }  // namespace ullage::detail::cuda_like

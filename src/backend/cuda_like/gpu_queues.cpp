@@ -21,7 +21,7 @@ Status wait_for_event(const Gpu& gpu, EventHandle event) {
   return gpu.call(gpu.api.synchronize_event, event);
 }
 
-/// These cost the device more than the events that only give order, so the two are never mixed.
+/// An event that is timed. It costs the device more than one that only gives order.
 class TimingEvent final : public Timestamp {
  public:
   explicit TimingEvent(const Gpu& gpu) noexcept : gpu_(gpu) {}

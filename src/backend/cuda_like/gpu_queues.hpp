@@ -8,7 +8,7 @@
 
 namespace ullage::detail::cuda_like {
 
-/// All but `identify`, on which the drivers differ.
+/// The streams and events of CUDA and HIP. Each adds its own `identify`.
 class GpuQueues : public Queues {
  public:
   Result<Stream> create_stream() override;

@@ -18,7 +18,7 @@ Status GpuSlabs::check_room_for(Bytes size) {
 }
 
 Result<Address> GpuSlabs::allocate(Bytes size) {
-  // The other kinds may outgrow the device.
+  // Pinned and managed memory may outgrow the device.
   Status status =
       kind_ == MemoryKind::device ? gpu_.check_fits(size, check_room_) : check_room_(size);
   if (!status) {

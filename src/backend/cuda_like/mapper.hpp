@@ -43,7 +43,7 @@ class Mapper {
   Result<Handle> create_handle(Bytes size);
   void release_handle(Handle handle) noexcept;
 
-  /// Each names exactly one handle.
+  /// The range of a `map` or an `unmap` is exactly that of one handle.
   Status map(Range range, Handle handle);
   Status unmap(Range range);
 

@@ -25,23 +25,23 @@ struct Version {
   }
 };
 
-/// The first that can relax a thread's capture mode.
+/// The first release that can relax a thread's capture mode.
 inline constexpr Version kLeastVersion{5, 2};
 
 inline constexpr Code kInsufficientDriver = 35;
 inline constexpr Code kInvalidDevice = 101;
 
-/// After one of these the device's memory cannot be trusted. 911, which is one in CUDA, is not.
+/// The errors after which the device's memory cannot be trusted. Unlike in CUDA, 911 is not one.
 inline constexpr std::array kStickyCodes = {214, 700, 702, 710, 719};
 
 inline constexpr int kAttributeIntegrated = 16;
 inline constexpr int kAttributeManagedMemory = 24;
 inline constexpr int kAttributeVirtualMemory = 89;
 
-/// Without it, the host may not see the device's writes even after an event.
+/// Without this flag, the host may not see the device's writes even after an event.
 inline constexpr unsigned kHostAllocCoherent = 0x40000000;
 
-/// From ROCm 6. Before that, 0 meant pinned, and asking about pageable memory failed.
+/// Pageable memory, from ROCm 6. Before that, 0 meant pinned, and asking about pageable failed.
 inline constexpr int kMemoryTypeUnregistered = 0;
 
 struct PointerAttributes {
@@ -104,7 +104,7 @@ using Rocm6Properties = Properties<1472, 1160>;
   X(get_elapsed_time, hipEventElapsedTime)                     \
   X(synchronize_event, hipEventSynchronize)
 
-/// These are bound from ROCm 6. Virtual memory changed its structures in the course of ROCm 5.
+/// Functions bound only from ROCm 6, since virtual memory changed its structures during ROCm 5.
 #define ULLAGE_HIP_6_FUNCTIONS(X)                    \
   X(get_properties, hipGetDevicePropertiesR0600)     \
   X(get_granularity, hipMemGetAllocationGranularity) \
@@ -128,7 +128,7 @@ class Api final : public cuda_like::Api {
 
   Version version;
 
-  // These two are needed before we know that the rest are there.
+  // Bound first, to find and report a runtime that lacks the other functions.
   Code (*hipRuntimeGetVersion)(int*) = nullptr;
   const char* (*hipGetErrorString)(Code) = nullptr;
 
@@ -144,7 +144,7 @@ class Api final : public cuda_like::Api {
   Function<PointerAttributes*, const void*> get_pointer_attributes{};
   Function<Pointer, Ordinal, Pointer, Ordinal, std::size_t, StreamHandle> copy_between_peers{};
 
-  /// It returns the device, or -1 if that is no stream.
+  /// Returns the stream's device, or -1 if the handle is no stream.
   DriverFunction<Ordinal(StreamHandle)> get_stream_device{};
 
  private:

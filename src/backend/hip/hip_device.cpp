@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "backend/amd_architectures.hpp"
-#include "backend/cuda_like/device_list.hpp"
+#include "backend/cuda_like/gpu_context.hpp"
 #include "backend/hip/hip_context.hpp"
 #include "backend/hip/kernel_view.hpp"
 
@@ -113,7 +113,7 @@ class HipDriver final : public DeviceDriver {
     if (!vram || !gtt || processor_.starts_with("gfx94")) {
       return Source::host;
     }
-    // It is one or the other. Recent kernels take the larger, and HIP's total then shows it.
+    // An APU uses VRAM or GTT. Recent kernels take the larger, and HIP's total then shows it.
     return gtt->total > vram->total && total_ > vram->total ? Source::gtt : Source::carve_out;
   }
 

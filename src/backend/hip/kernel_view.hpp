@@ -22,7 +22,7 @@ class KernelView {
   /// `bus_id` is like `0000:c5:00.0`. `root` is put before every path.
   KernelView(std::string root, std::string bus_id);
 
-  /// Like `gfx1151`. `HSA_OVERRIDE_GFX_VERSION` cannot fake this one.
+  /// The processor's name, such as `gfx1151`, which `HSA_OVERRIDE_GFX_VERSION` cannot fake here.
   [[nodiscard]] std::optional<std::string> processor() const;
 
   /// On an APU, what the firmware took out of the machine's memory before Linux started.

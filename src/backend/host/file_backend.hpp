@@ -30,7 +30,7 @@ class FileBackend final : public Backend {
   Status commit(Range range) override;
   Status decommit(Range range) override;
 
-  /// Any thread may use them already.
+  /// Any thread may use these pages already.
   Status allow_access_from(DeviceContext& /*peer*/) override { return {}; }
 
   [[nodiscard]] Bytes committed() const noexcept { return pages_.size() * kPage; }
@@ -38,7 +38,7 @@ class FileBackend final : public Backend {
   /// Starts writing dirty pages to the disk. With `waits`, the last such round finishes first.
   void write_back(bool waits) const noexcept;
 
-  /// Bracket a fork. Both processes would map the same pages, so the child gets a copy of them.
+  /// Copies the pages for the child, since both processes would otherwise map the same ones.
   void before_fork() noexcept;
   void after_fork(bool in_child) noexcept;
 
@@ -50,7 +50,6 @@ class FileBackend final : public Backend {
   Result<Bytes> add_pages(Range range);
   void forget_pages(Range range) noexcept;
 
-  // In file_backend_fork.cpp.
   Status copy_to_file();
   Status copy_to_memory();
   void adopt_copy() noexcept;
@@ -63,9 +62,9 @@ class FileBackend final : public Backend {
   /// The file is kept short, since `ulimit -f` counts its holes too.
   Bytes file_size_ = 0;
   std::set<Bytes> holes_;
-  std::map<Address, Bytes> pages_;  ///< With their offsets.
+  std::map<Address, Bytes> pages_;  ///< Each page's offset in the file.
 
-  // During a fork one of these has the pages, in order of address.
+  // During a fork, the child's pages in order of address: in a file, or failing that in memory.
   std::optional<File> copy_in_file_;
   Range copy_in_memory_;
 };

@@ -36,7 +36,40 @@ Range front_in_one_mapping(Range range) noexcept {
   return Range::sized(range.begin, fits);
 }
 
+/// Whether two pages can be moved in one call, when they lie in one mapping or in two.
+bool can_move(bool across_mappings) noexcept {
+  const Bytes page = os::page_size();
+  Address scratch = 0;
+  if (os::reserve(4 * page, scratch) != 0) {
+    return false;
+  }
+  const Range from = Range::sized(scratch, 2 * page);
+  const Range to = Range::sized(from.end, 2 * page);
+
+  // Neighbours with different permissions cannot share a mapping.
+  const Range writable = across_mappings ? Range::sized(from.begin, page) : from;
+  const bool moved = os::make_writable(writable) == 0 && os::move_pages(from, to.begin) == 0;
+
+  os::release(from);
+  // After a refusal the destination may be unmapped, and by now another thread's. If anything is
+  // there, two pages of addresses are left behind rather than risk taking what is not ours.
+  if (moved || os::reserve_if_unused(to) == 0) {
+    os::release(to);
+  }
+  return moved;
+}
+
 }  // namespace
+
+MoveSupport probe_move_support() noexcept {
+  if (!os::has_call_to_move_pages()) {
+    return MoveSupport::none;
+  }
+  if (can_move(/*across_mappings=*/true)) {
+    return MoveSupport::across_mappings;
+  }
+  return can_move(/*across_mappings=*/false) ? MoveSupport::within_one_mapping : MoveSupport::none;
+}
 
 HostBackend::HostBackend(const HostOptions& options)
     : moves_(options.moves),
@@ -57,12 +90,12 @@ Result<Address> HostBackend::reserve(Bytes size) {
 }
 
 Status HostBackend::commit(Range range) {
-  // A commit is never optional, but it uses up the allowance like any other call.
+  // A commit is never optional, but it counts against the mapping limit like any other call.
   pages_.mappings().take();
   if (const int error_number = make_usable(range); error_number != 0) {
     // The call may have stopped part of the way through.
     os::make_vacant(range);
-    pages_.mappings().distrust();
+    pages_.mappings().invalidate();
     return explain_refused_pages(range.size(), error_number);
   }
   return {};
@@ -83,7 +116,7 @@ Status HostBackend::decommit(Range range) {
     if (os::make_vacant(range) == 0) {
       return {};
     }
-    pages_.mappings().distrust();
+    pages_.mappings().invalidate();
   }
   if (const int error_number = os::drop_pages(range); error_number != 0) {
     return system_error("cannot give pages back", error_number);

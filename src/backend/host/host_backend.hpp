@@ -2,10 +2,18 @@
 
 #include "backend/backend.hpp"
 #include "backend/host/host_pages.hpp"
-#include "backend/host/move_support.hpp"
 #include "backend/host/reservations.hpp"
 
 namespace ullage::detail {
+
+enum class MoveSupport {
+  none,                ///< On macOS, before Linux 5.7, and in some sandboxes.
+  within_one_mapping,  ///< Before Linux 6.17.
+  across_mappings,
+};
+
+/// Finds how the kernel moves pages by trying, on scratch addresses where a refusal does no harm.
+MoveSupport probe_move_support() noexcept;
 
 struct HostOptions {
   bool huge_pages = true;

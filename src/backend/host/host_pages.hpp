@@ -2,7 +2,7 @@
 
 #include <atomic>
 
-#include "backend/host/mapping_allowance.hpp"
+#include "backend/host/mapping_limit.hpp"
 #include "backend/host/page_states.hpp"
 
 namespace ullage::detail {
@@ -26,7 +26,7 @@ class HostPages {
   /// Makes a block take memory only where it is written. Its contents are lost.
   void use_small(Range block) noexcept;
 
-  /// The same, but only for the pages that have never been in use.
+  /// Makes a block's pages that have never been in use take memory only where they are written.
   void use_small_if_new(Range block) noexcept;
 
   /// Gives a block huge pages. Its contents are lost.
@@ -39,7 +39,7 @@ class HostPages {
   /// safe in a signal's handler.
   void note_foreign_attributes() noexcept { has_foreign_attributes_ = true; }
 
-  /// Undoes any such change to a block that is being freed, as unmapping it would.
+  /// Undoes the program's protection, locks and advice on a freed block, as unmapping it would.
   void reset_attributes(Range block) const noexcept;
 
   /// Whether most of a range on small pages has been written.
@@ -49,13 +49,13 @@ class HostPages {
   /// written again with no fault.
   void offer(Range idle) noexcept;
 
-  /// The same for idle parts of large pages, which it splits. With `at_once` they go now.
+  /// Lets the kernel take idle parts of large pages, which it splits. With `at_once` they go now.
   void offer_part(Range idle, bool at_once) noexcept;
 
   // For the back end.
 
   PageStates& states() noexcept { return states_; }
-  MappingAllowance& mappings() noexcept { return mappings_; }
+  MappingLimit& mappings() noexcept { return mappings_; }
 
   /// Gives newly writable addresses their first advice.
   void note_committed(Range range) noexcept;
@@ -69,7 +69,7 @@ class HostPages {
   bool has_a_choice_;
   std::atomic<bool> has_foreign_attributes_ = false;
   PageStates states_;
-  MappingAllowance mappings_;
+  MappingLimit mappings_;
 };
 
 }  // namespace ullage::detail

@@ -22,7 +22,7 @@ class PageStates {
  public:
   explicit PageStates(Bytes large_page) noexcept : page_(large_page) {}
 
-  /// Makes room for the states of these addresses. The rest requires that.
+  /// Makes room for the states of these addresses. Call it before any other use of them.
   void cover(Range range) {
     for (Address index = range.begin / page_ / kGroup; index <= range.end / page_ / kGroup;
          ++index) {

@@ -5,9 +5,10 @@
 
 namespace ullage::detail {
 
-// The kernel answers ENOMEM for every limit. These find out which one it was, and name it.
-
+/// Names the limit that refused a reservation, since the kernel answers ENOMEM for every one.
 Error explain_refused_addresses(Bytes size, int error_number);
+
+/// Names the limit that refused a commit.
 Error explain_refused_pages(Bytes size, int error_number);
 
 }  // namespace ullage::detail

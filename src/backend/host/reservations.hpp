@@ -14,7 +14,7 @@ class Reservations {
   /// Takes `size` vacant bytes that begin at a multiple of `alignment`.
   Result<Address> take(Bytes size, Bytes alignment);
 
-  /// Gives back any part of them, and keeps guard pages for what is left.
+  /// Gives back any part of a range, and keeps guard pages for what is left.
   Status release(Range range);
 
  private:

@@ -60,11 +60,11 @@ int move_pages(Range from, Address to) noexcept;
 /// Whether the range lies in one of the kernel's mappings. Something must be mapped after it.
 bool is_one_mapping(Range range) noexcept;
 
-inline constexpr std::size_t kPagesPerLook = 512;
-using Presence = std::array<bool, kPagesPerLook>;
+inline constexpr std::size_t kPagesPerQuery = 512;
+using PresentPages = std::array<bool, kPagesPerQuery>;
 
-/// Which of at most `kPagesPerLook` whole pages are in memory.
-Presence find_present(Range range) noexcept;
+/// Which of at most `kPagesPerQuery` whole pages are in memory.
+PresentPages find_present(Range range) noexcept;
 
 /// Whether `find_present` can be believed. gVisor calls every mapped page present.
 bool reports_presence() noexcept;

@@ -101,10 +101,10 @@ bool is_one_mapping(Range range) noexcept {
   return true;
 }
 
-Presence find_present(Range range) noexcept {
-  std::array<unsigned char, kPagesPerLook> states{};
+PresentPages find_present(Range range) noexcept {
+  std::array<unsigned char, kPagesPerQuery> states{};
   ::mincore(to_pointer(range.begin), range.size(), states.data());
-  Presence present{};
+  PresentPages present{};
   for (std::size_t index = 0; index < states.size(); ++index) {
     present[index] = (states[index] & 1U) != 0;
   }

@@ -132,12 +132,12 @@ bool is_one_mapping(Range /*range*/) noexcept {
   return false;
 }
 
-Presence find_present(Range range) noexcept {
+PresentPages find_present(Range range) noexcept {
   // A compressed page still counts in the footprint.
   constexpr int kHeld = MINCORE_INCORE | MINCORE_PAGED_OUT;
-  std::array<char, kPagesPerLook> states{};
+  std::array<char, kPagesPerQuery> states{};
   ::mincore(to_pointer(range.begin), range.size(), states.data());
-  Presence present{};
+  PresentPages present{};
   for (std::size_t index = 0; index < states.size(); ++index) {
     present[index] = (states[index] & kHeld) != 0;
   }

@@ -51,8 +51,9 @@ bool reports_presence() noexcept {
 Bytes bytes_present(Range range) noexcept {
   const Bytes page = page_size();
   Bytes present = 0;
-  for (Address start = range.begin; start < range.end; start += kPagesPerLook * page) {
-    const Presence found = find_present({start, std::min(start + kPagesPerLook * page, range.end)});
+  for (Address start = range.begin; start < range.end; start += kPagesPerQuery * page) {
+    const PresentPages found =
+        find_present({start, std::min(start + kPagesPerQuery * page, range.end)});
     present += static_cast<Bytes>(std::count(found.begin(), found.end(), true)) * page;
   }
   return present;

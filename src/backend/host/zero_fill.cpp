@@ -25,7 +25,7 @@ void drop_or_overwrite(Range pages) noexcept {
 
 void zero_what_is_present(Range pages) noexcept {
   const Bytes page = os::page_size();
-  const os::Presence present = os::find_present(pages);
+  const os::PresentPages present = os::find_present(pages);
   const std::size_t count = pages.size() / page;
   for (std::size_t first = 0, end = 0; first < count; first = end) {
     while (end < count && present[end] == present[first]) {
@@ -47,7 +47,7 @@ void zero_fill(Range block) noexcept {
     drop_or_overwrite(pages);
     return;
   }
-  const Bytes step = os::kPagesPerLook * page;
+  const Bytes step = os::kPagesPerQuery * page;
   for (Address start = pages.begin; start < pages.end;) {
     const Address end = std::min(round_up(start + 1, step), pages.end);
     zero_what_is_present({start, end});

@@ -7,7 +7,7 @@
 namespace ullage::detail::metal {
 
 Result<Owned> make_buffer(const Gpu& gpu, Bytes size, Storage storage) {
-  // Metal's validation layer ends the process for these.
+  // Metal's validation layer ends the process for a size out of range.
   if (size == 0 || size > gpu.largest_buffer) {
     return Error(ErrorCode::invalid_argument, "Metal allows no buffer of " + format_size(size));
   }

@@ -42,11 +42,11 @@ Result<Ticket> CommandStream::submit(const Work& work) {
 }
 
 bool CommandStream::is_done(const Submission& submission) {
-  return retire_through(submission.number, Patience::poll);
+  return retire_through(submission.number, WaitMode::poll);
 }
 
 Status CommandStream::wait(const Submission& submission) {
-  retire_through(submission.number, Patience::wait);
+  retire_through(submission.number, WaitMode::wait);
   return submission.outcome;
 }
 
@@ -90,17 +90,17 @@ Status CommandStream::encode(Object commands, std::uint64_t number, const Work& 
 }
 
 void CommandStream::make_room() {
-  retire_through(std::numeric_limits<std::uint64_t>::max(), Patience::poll);
+  retire_through(std::numeric_limits<std::uint64_t>::max(), WaitMode::poll);
   std::unique_lock guard(mutex_);
   while (unfinished_.size() >= kMostUnfinished) {
     const std::uint64_t oldest = unfinished_.front()->number;
     guard.unlock();
-    retire_through(oldest, Patience::wait);
+    retire_through(oldest, WaitMode::wait);
     guard.lock();
   }
 }
 
-bool CommandStream::retire_through(std::uint64_t number, Patience patience) {
+bool CommandStream::retire_through(std::uint64_t number, WaitMode mode) {
   const AutoreleasePool pool;
   for (;;) {
     std::unique_lock guard(mutex_);
@@ -111,7 +111,7 @@ bool CommandStream::retire_through(std::uint64_t number, Patience patience) {
     guard.unlock();
 
     // What it awaits is retired first, which gives the signal if that failed to.
-    if (patience == Patience::wait) {
+    if (mode == WaitMode::wait) {
       if (oldest.awaited) {
         static_cast<void>(oldest.awaited->wait());
       }

@@ -22,11 +22,11 @@ struct Work {
 struct Submission {
   std::uint64_t number = 0;
 
-  // Until it is retired.
+  // Held until the submission is retired.
   Owned commands;
   Fence awaited;
 
-  // From then on.
+  // Set when the submission is retired.
   Status outcome;
   double end_seconds = 0;
 };
@@ -51,18 +51,17 @@ class CommandStream {
   /// Waits first, if the stream is too far behind.
   Result<Ticket> submit(const Work& work);
 
-  // These cover all earlier work too.
-
+  /// Whether the submission, and so all earlier work, is over.
   bool is_done(const Submission& submission);
 
-  /// Gives any failure that has not been reported. The pool drops what its waits give, so this
-  /// does not count as reporting it.
+  /// Waits for the submission and all earlier work, and gives any unreported failure. The pool
+  /// drops what its waits give, so this does not count as reporting it.
   Status wait(const Submission& submission);
 
   /// Waits, and reports a failure once, so that later work starts afresh.
   Status finish(const Submission& submission);
 
-  /// Reports, without waiting, a failure that has not been.
+  /// Reports any unreported failure, without waiting.
   Status take_failure();
 
   /// Submits and finishes.
@@ -72,13 +71,13 @@ class CommandStream {
   /// Metal blocks at 64, where we could not rescue a failed signal. The rest are for the caller.
   static constexpr std::size_t kMostUnfinished = 32;
 
-  enum class Patience { poll, wait };
+  enum class WaitMode { poll, wait };
 
   Status encode(Object commands, std::uint64_t number, const Work& work) const;
   void make_room();
 
   /// Retires submissions in order, up to that one, and says if it got there.
-  bool retire_through(std::uint64_t number, Patience patience);
+  bool retire_through(std::uint64_t number, WaitMode mode);
   void retire(std::uint64_t number);
 
   const Owned queue_;

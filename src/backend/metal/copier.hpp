@@ -38,7 +38,7 @@ class Copier {
   Status copy_by_host(End from, End to, Bytes size);
   Status relay(End from, End to, Bytes size);
 
-  // These are for private memory.
+  // Copies between the host and private memory, which the host cannot address.
   Status read(End from, std::span<std::byte> to);
   Status write(std::span<const std::byte> from, End to);
   Status write_words(std::span<const std::byte> from, End to);

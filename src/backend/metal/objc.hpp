@@ -14,7 +14,7 @@ using Object = void*;
 using Selector = void*;
 using Method = void (*)();
 
-/// `BOOL` is this on Intel, and `bool` on Apple silicon. Both come back in one byte.
+/// `BOOL` is a `signed char` on Intel, and `bool` on Apple silicon. Both come back in one byte.
 using Boolean = signed char;
 
 /// Loads the runtime and Metal, or says why it cannot. All else here requires that it succeeded.

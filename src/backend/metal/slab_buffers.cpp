@@ -2,7 +2,7 @@
 
 #include <iterator>
 
-#include "backend/opaque_addresses.hpp"
+#include "backend/stored_slabs.hpp"
 
 namespace ullage::detail::metal {
 
@@ -12,8 +12,8 @@ Result<Address> SlabBuffers::add_slab(Bytes size) {
   if (const Status status = buffer ? make_resident(*buffer) : buffer.error(); !status) {
     return status.error();
   }
-  const Address address =
-      storage_ == Storage::shared ? address_of(send(buffer->get(), kContents)) : take_numbers(size);
+  const Address address = storage_ == Storage::shared ? address_of(send(buffer->get(), kContents))
+                                                      : take_opaque_addresses(size);
   if (address == 0 || address % kBlockAlignment != 0) {
     return Error(ErrorCode::system, "Metal gave a buffer whose contents are null or misaligned");
   }

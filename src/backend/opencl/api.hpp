@@ -5,6 +5,7 @@
 #include <string>
 
 #include "backend/shared_library.hpp"
+#include "core/bytes.hpp"
 
 // The part of OpenCL 1.2 that we use. A test checks every line of it against Khronos's headers.
 
@@ -113,8 +114,8 @@ struct Api {
 /// Turns a failure into an error whose code tells a shortage from the rest.
 Status check(const char* function, Code code);
 
-/// The same, for the outcome of queued work. Drivers report a kernel's fault with the codes for a
-/// shortage or a bad queue, so here those mean neither.
+/// Turns the outcome of queued work into an error. Drivers report a kernel's fault with the codes
+/// for a shortage or a bad queue, so here those mean neither.
 Status check_work(Code code);
 
 template <typename Signature, typename... Arguments>
@@ -135,5 +136,24 @@ Result<void*> make(const DriverFunction<Signature>& function, Arguments... argum
 
 /// Waits for an event, and gives the outcome of its command.
 Code wait_for_command(const Api& api, EventHandle event);
+
+/// One device, and once it is open, what we made on it.
+struct Target {
+  const Api* api = nullptr;
+  Platform platform = nullptr;
+  DeviceId device = nullptr;
+
+  Bytes total = 0;
+  Bytes largest_buffer = 0;
+  Bytes alignment = 0;
+  bool is_processor = false;
+  bool is_unified = false;
+
+  Context context = nullptr;
+  Queue default_queue = nullptr;
+
+  /// For making slabs, which must not wait behind the user's work.
+  Queue service_queue = nullptr;
+};
 
 }  // namespace ullage::detail::opencl

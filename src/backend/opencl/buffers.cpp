@@ -2,7 +2,7 @@
 
 #include <iterator>
 
-#include "backend/opaque_addresses.hpp"
+#include "backend/stored_slabs.hpp"
 #include "core/size_text.hpp"
 
 namespace ullage::detail::opencl {
@@ -18,7 +18,7 @@ Result<Address> Buffers::add_slab(Bytes size) {
     return buffer.error();
   }
   held_ += size;
-  const Address address = take_numbers(size);
+  const Address address = take_opaque_addresses(size);
   const std::lock_guard guard(mutex_);
   slabs_[address] = *buffer;
   return address;
@@ -37,7 +37,7 @@ Result<Buffer> Buffers::of_block(Range block) {
   if (known != sub_buffers_.end() && known->second.end == block.end) {
     return known->second.buffer;
   }
-  // Those were freed blocks'. The driver keeps each until its queued work is done.
+  // Overlapping sub-buffers are of freed blocks. The driver keeps each until its work is done.
   drop_sub_buffers(block);
 
   const auto& [start, slab] = *std::prev(slabs_.upper_bound(block.begin));

@@ -3,7 +3,7 @@
 #include <map>
 #include <mutex>
 
-#include "backend/opencl/target.hpp"
+#include "backend/opencl/api.hpp"
 #include "core/range.hpp"
 
 namespace ullage::detail::opencl {

@@ -6,7 +6,7 @@
 #include <memory>
 #include <optional>
 
-#include "backend/opencl/target.hpp"
+#include "backend/opencl/api.hpp"
 #include "backend/queues.hpp"
 
 namespace ullage::detail::opencl {

@@ -3,7 +3,7 @@
 #include <mutex>
 #include <vector>
 
-#include "backend/opencl/target.hpp"
+#include "backend/opencl/api.hpp"
 #include "backend/queues.hpp"
 
 namespace ullage::detail::opencl {

@@ -7,7 +7,7 @@ target_include_directories(macos_tests PRIVATE ${PROJECT_SOURCE_DIR}/cli ${PROJE
 if(NOT APPLE)
   # The list has all that the tests use of these layers, so none of Linux's versions is linked.
   set(host_sources
-    backend/host/host_backend.cpp backend/host/mapping_allowance.cpp backend/host/move_support.cpp
+    backend/host/host_backend.cpp backend/host/mapping_limit.cpp
     backend/host/refusal_reason.cpp backend/host/system_memory_macos.cpp
     backend/host/system_memory_posix.cpp backend/host/host_pages.cpp backend/host/reservations.cpp
     system/cgroup.cpp system/host_memory_macos.cpp system/outside_growth.cpp)

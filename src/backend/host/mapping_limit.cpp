@@ -1,4 +1,4 @@
-#include "backend/host/mapping_allowance.hpp"
+#include "backend/host/mapping_limit.hpp"
 
 #include <new>
 
@@ -14,7 +14,7 @@ constexpr std::uint64_t kCallsPerCountWhenScarce = 4096;
 
 }  // namespace
 
-bool MappingAllowance::take() noexcept {
+bool MappingLimit::take() noexcept {
   const std::lock_guard guard(mutex_);
   try {
     if (calls_until_count_ == 0) {
@@ -27,7 +27,7 @@ bool MappingAllowance::take() noexcept {
   return !scarce_;
 }
 
-void MappingAllowance::count() {
+void MappingLimit::count() {
   constexpr std::uint64_t kUsualLimit = 65530;
   const std::uint64_t limit = os::mapping_limit().value_or(kUsualLimit);
   const std::uint64_t left_for_others = limit / 4;

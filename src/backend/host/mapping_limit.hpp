@@ -9,13 +9,13 @@ namespace ullage::detail {
 ///
 /// Counting mappings takes milliseconds, so each count buys as many calls as cannot reach the
 /// limit.
-class MappingAllowance {
+class MappingLimit {
  public:
   /// Whether a call that adds mappings is affordable. If so, it is paid for. Thread-safe.
   bool take() noexcept;
 
   /// Makes the next `take()` count again. For when the kernel has refused a call.
-  void distrust() noexcept { calls_until_count_ = 0; }
+  void invalidate() noexcept { calls_until_count_ = 0; }
 
  private:
   void count();
