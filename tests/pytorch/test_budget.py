@@ -49,7 +49,7 @@ def test_the_context_is_measured_in_a_container_too(mode, double):
 
 @pytest.mark.double("nvml_init_error=9")
 @pytest.mark.parametrize("mode", ["native", "ullage"])
-def test_with_no_way_to_measure_it_allows_for_a_usual_context(mode, double):
+def test_a_budget_allows_for_a_usual_context_if_it_cannot_be_measured(mode, double):
     install(mode, "1GiB")
     _tensors, message = fill_up()
     assert "libraries an assumed 300.0 MiB" in message
@@ -87,7 +87,7 @@ def test_other_processes_are_named_when_they_are_the_cause(mode):
     assert "\nullage: Other processes hold about 6.0" in fill_up()[1]
 
 
-def test_it_can_be_raised_and_lowered_with_tensors_intact(mode):
+def test_a_budget_can_be_raised_and_lowered_with_tensors_intact(mode):
     install(mode, "512MiB")
     kept = filled(100 * MIB, 7)
     with pytest.raises(torch.OutOfMemoryError):
@@ -111,7 +111,7 @@ def test_the_cache_does_not_serve_past_a_lowered_budget(mode):
         empty(1400 * MIB)
 
 
-def test_saving_and_restoring_the_fraction_does_not_pin_it(mode):
+def test_saving_and_restoring_the_fraction_does_not_pin_the_budget(mode):
     install(mode, "1GiB")
     torch.cuda.set_per_process_memory_fraction(torch.cuda.get_per_process_memory_fraction())
     install(mode, "4GiB")
@@ -143,7 +143,7 @@ def test_a_budget_that_names_a_device_leaves_the_others_alone(mode):
         empty(GIB, "cuda:1")
 
 
-def test_it_makes_no_context_on_a_device_that_is_not_used(mode, double):
+def test_a_budget_makes_no_context_on_a_device_that_is_not_used(mode, double):
     install(mode, "1GiB")
     torch.cuda.set_device(1)
     fill_up()
@@ -152,14 +152,14 @@ def test_it_makes_no_context_on_a_device_that_is_not_used(mode, double):
 
 
 @pytest.mark.parametrize("device", ["cuda:0", "cuda:1"])
-def test_it_binds_the_first_tensor_on_every_device(mode, device, double):
+def test_a_budget_binds_the_first_tensor_on_every_device(mode, device, double):
     install(mode, "1GiB")
     with pytest.raises(torch.OutOfMemoryError, match=r"The budget of 1\.00 GiB ran out"):
         empty(6 * GIB, device)
     assert CONTEXT + double.peak_bytes_in_use(int(device[-1])) <= GIB
 
 
-def test_mem_get_info_reports_it_and_that_much_can_be_had(mode):
+def test_mem_get_info_reports_the_budget_and_that_much_can_be_had(mode):
     from torch.cuda import mem_get_info
 
     install(mode, {"cuda:0": "2GiB"})
@@ -177,7 +177,7 @@ def test_mem_get_info_reports_it_and_that_much_can_be_had(mode):
         empty(60 * MIB)
 
 
-def test_transformers_places_a_model_within_a_small_one(run_script):
+def test_transformers_places_a_model_within_a_small_budget(run_script):
     source = """
         import torch, ullage
         from transformers import GPT2Config, GPT2Model
@@ -207,12 +207,12 @@ def test_mem_get_info_promises_no_more_than_the_device_has(mode):
     ],
 )
 @pytest.mark.parametrize("mode", ["native", "ullage"])
-def test_its_refusal_is_an_out_of_memory_error_where_nvml_will_not_answer(mode, _machine):
+def test_a_budgets_refusal_is_an_oom_error_where_nvml_will_not_answer(mode, _machine):
     install(mode, "1GiB")
     assert "The budget of 1.00 GiB ran out" in fill_up()[1]
 
 
-def test_growth_within_it_seldom_asks_nvml(mode):
+def test_growth_within_a_budget_seldom_asks_nvml(mode):
     count_listings = ctypes.CDLL("libnvidia-ml.so.1").nvmlDoubleCountListings
     install(mode, "7GiB")
     empty(1)
@@ -222,7 +222,7 @@ def test_growth_within_it_seldom_asks_nvml(mode):
     assert count_listings() - before < 10
 
 
-def test_the_log_of_its_refusal_is_explained_as_a_limit(mode):
+def test_the_log_of_a_budgets_refusal_is_explained_as_a_limit(mode):
     install(mode, "1GiB")
     verdict = subprocess.check_output(
         [ULLAGE, "explain", "--json", "-"], input=fill_up()[1], text=True
@@ -245,7 +245,7 @@ def test_free_memory_in_a_private_pool_is_not_called_live(mode):
 
 
 @pytest.mark.parametrize("settings", ["", "expandable_segments:True"])
-def test_it_counts_what_was_reserved_before_it_was_set(run_script, settings):
+def test_a_budget_counts_what_was_reserved_before_it_was_set(run_script, settings):
     source = """
         import pytest, torch, ullage
         from tensors import GIB, MIB, empty
@@ -262,7 +262,7 @@ def test_it_counts_what_was_reserved_before_it_was_set(run_script, settings):
     run_script(source, double="", environment={"PYTORCH_CUDA_ALLOC_CONF": settings})
 
 
-def test_it_binds_the_asynchronous_back_end_from_the_first_tensor(run_script):
+def test_a_budget_binds_the_asynchronous_back_end_from_the_first_tensor(run_script):
     source = """
         import pytest, torch, ullage
         from double import Double
@@ -279,7 +279,7 @@ def test_it_binds_the_asynchronous_back_end_from_the_first_tensor(run_script):
     assert run_script(source, double="", environment=variables).stdout == "cudaMallocAsync 1\n"
 
 
-def test_the_scripts_fraction_can_lower_it_but_not_lift_it(mode):
+def test_the_scripts_fraction_can_lower_a_budget_but_not_lift_it(mode):
     install(mode, "1GiB")
     torch.cuda.set_per_process_memory_fraction(1.0)
     assert "The budget of" in fill_up()[1]

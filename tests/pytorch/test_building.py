@@ -29,7 +29,7 @@ def start_ranks(count, **variables):
     return list(outputs), "".join(said)
 
 
-def test_eight_ranks_build_and_test_it_once_and_a_later_one_is_silent(tmp_path):
+def test_eight_ranks_build_and_test_the_shim_once_and_a_later_rank_is_silent(tmp_path):
     cache = str(tmp_path / "a cache")
     outputs, said = start_ranks(8, XDG_CACHE_HOME=cache)
     assert outputs == ["ullage 4.0\n"] * 8, said
@@ -42,7 +42,7 @@ def load(name):
     return importlib.import_module(f"_ullage_pytorch.{name}")
 
 
-def test_those_who_waited_share_a_failure_and_a_later_one_tries_again(tmp_path, capfd):
+def test_waiting_ranks_share_a_failed_build_and_a_later_one_tries_again(tmp_path, capfd):
     os.environ["XDG_CACHE_HOME"] = str(tmp_path)
     cache, failure = load("cache").Cache("name"), load("errors").UnavailableError
     said, reasons = [], []
@@ -81,7 +81,7 @@ def find_pytorch(release):
 
 
 @pytest.mark.parametrize("release", supported_releases())
-def test_it_compiles_and_links_with_no_warning_against(release, tmp_path):
+def test_the_shim_compiles_and_links_with_no_warning(release, tmp_path):
     folder, compiler = find_pytorch(release), load("compiler")
     stamp = runpy.run_path(folder / "version.py")
     target = compiler.Target.of(folder, stamp["__version__"], stamp["cuda"])

@@ -55,7 +55,9 @@ def report(request, run_script):
         ),
     ],
 )
-def test_other_libraries_see_them_and_other_settings_stand(report, variable, settings, shown):
+def test_other_libraries_see_expandable_segments_and_other_settings_stand(
+    report, variable, settings, shown
+):
     assert report(environment={variable: settings}).stdout == f"{shown}\n"
 
 
@@ -64,7 +66,7 @@ def test_settings_that_the_script_made_earlier_stand(report):
     assert outcome.stdout == "expandable_segments:True True 64\n"
 
 
-def test_the_script_can_turn_them_off_again(report):
+def test_the_script_can_turn_expandable_segments_off_again(report):
     outcome = report(after=f"{SET}('expandable_segments:False,max_split_size_mb:64')")
     assert outcome.stdout.split()[1:] == ["False", "64"]
     assert "on PyTorch's expandable segments" not in outcome.stderr
@@ -79,7 +81,7 @@ def test_the_script_can_turn_them_off_again(report):
         ("nvml_init_error=9", "PyTorch needs NVML"),
     ],
 )
-def test_where_the_probe_fails_the_script_goes_on_without_them(report, machine, reason):
+def test_a_failed_probe_leaves_expandable_segments_off(report, machine, reason):
     outcome = report(double=machine)
     assert outcome.stdout == "None False -1\n"
     assert f"going on without expandable segments: {reason}" in outcome.stderr
@@ -93,7 +95,7 @@ def test_the_probe_leaves_cuda_unstarted_so_that_forks_work():
     assert os.waitpid(child, 0)[1] == 0
 
 
-def test_it_is_too_late_once_cuda_has_started(capfd):
+def test_expandable_segments_come_too_late_once_cuda_has_started(capfd):
     empty(MIB)
     assert ullage.install(allocator="expandable") == "native"
     assert "CUDA has already started" in capfd.readouterr().err

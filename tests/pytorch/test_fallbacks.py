@@ -46,31 +46,31 @@ def untested_shim(built_shim, new_cache):
     return folder
 
 
-def test_no_compiler(falls_back, new_cache):
+def test_no_compiler_causes_a_fallback(falls_back, new_cache):
     os.environ["PATH"] = str(new_cache)
     os.environ.pop("CXX", None)
     falls_back("needs a C++20 compiler")
 
 
-def test_a_compiler_that_fails(falls_back, new_cache):
+def test_a_compiler_that_fails_causes_a_fallback(falls_back, new_cache):
     os.environ["CXX"] = "c++ -fno-such-option"
     falls_back("-fno-such-option")
     assert not list(new_cache.rglob("shim.so"))
 
 
-def test_no_headers_for_this_cuda(falls_back, new_cache):
+def test_missing_cuda_headers_cause_a_fallback(falls_back, new_cache):
     torch.version.cuda = "99.0"
     falls_back("needs the headers of CUDA 99")
 
 
 @pytest.mark.double("devices=1")
 @pytest.mark.parametrize("version", ["2.7.1+cu128", "2.17.0a0+git1234", "3.0.0", "nightly"])
-def test_an_unknown_version(falls_back, version):
+def test_an_unknown_pytorch_version_causes_a_fallback(falls_back, version):
     torch.__version__ = version
     falls_back(f"knows PyTorch 2.8 to 2.16, and this is {version}")
 
 
-def test_a_cache_that_cannot_be_written(falls_back, new_cache):
+def test_a_cache_that_cannot_be_written_causes_a_fallback(falls_back, new_cache):
     new_cache.touch()
     falls_back("XDG_CACHE_HOME")
 
@@ -84,13 +84,13 @@ def test_a_shim_that_cannot_be_loaded_is_removed(falls_back, built_shim, new_cac
 
 
 @pytest.mark.double("")
-def test_a_failed_self_test(falls_back, untested_shim):
+def test_a_failed_self_test_causes_a_fallback(falls_back, untested_shim):
     os.environ["ULLAGE_CUDA_DOUBLE"] = "corrupt_copies=1"
     falls_back("did not keep its contents")
     assert not [mark for mark in untested_shim.glob("passed-*") if not mark.suffix]
 
 
-def test_a_self_test_that_crashes(falls_back, untested_shim, tmp_path):
+def test_a_self_test_that_crashes_causes_a_fallback(falls_back, untested_shim, tmp_path):
     python = tmp_path / "python"
     python.write_text("#!/bin/sh\nkill -SEGV $$\n")
     python.chmod(0o755)
@@ -122,13 +122,13 @@ def test_a_back_end_that_is_switched_off_is_found_as_cuda_starts(built_shim, cap
         ),
     ],
 )
-def test_a_setting_that_only_pytorchs_has(run_script, variable, value, reason):
+def test_a_setting_of_pytorchs_own_allocator_causes_a_fallback(run_script, variable, value, reason):
     outcome = run_script(SCRIPT, environment={variable: value})
     assert outcome.stdout == "native 4.0\n"
     assert reason in outcome.stderr
 
 
-def test_another_allocator(run_script):
+def test_choosing_another_allocator_causes_a_fallback(run_script):
     source = "import torch, ullage; print(ullage.install(allocator='ullage'))"
     outcome = run_script(source, environment={"PYTORCH_CUDA_ALLOC_CONF": "backend:cudaMallocAsync"})
     assert outcome.stdout == "native\n"

@@ -68,7 +68,7 @@ def test_a_budget_changes_no_setting():
 
 
 @pytest.mark.double("broken_virtual_memory=1")
-def test_it_works_where_virtual_memory_is_advertised_and_broken():
+def test_native_mode_works_where_virtual_memory_is_advertised_and_broken():
     ullage.install("2GiB")
     assert holds(filled(MIB, 7), 7)
 
@@ -85,7 +85,7 @@ def test_lowering_the_budget_unmaps_nothing_under_another_devices_work(settings)
 
 
 @pytest.mark.parametrize("asked", [None, "ullage"])
-def test_once_cuda_has_started_it_takes_this_mode_and_says_so(capfd, asked):
+def test_once_cuda_has_started_install_takes_native_mode_and_says_so(capfd, asked):
     kept = filled(3 * MIB, 7)
     assert ullage.install("2GiB", allocator=asked) == "native"
     said = capfd.readouterr().err
@@ -106,7 +106,7 @@ def test_the_choice_can_be_changed_only_until_cuda_starts(capfd):
     assert "stays in place" in capfd.readouterr().err
 
 
-def test_other_exceptions_of_that_type_are_left_alone():
+def test_out_of_memory_errors_that_are_not_the_allocators_are_left_alone():
     ullage.install()
     torch.cuda.init()
     assert torch.OutOfMemoryError("mine").args == ("mine",)

@@ -29,12 +29,12 @@ def test_an_absurd_size_is_out_of_memory_too():
         empty(2**62)
 
 
-def test_raw_memory_runs_out_alike():
+def test_raw_memory_runs_out_with_the_same_error_as_a_tensor():
     with pytest.raises(torch.OutOfMemoryError, match=r"^CUDA out of memory\."):
         torch.cuda.caching_allocator_alloc(total_memory() + GIB)
 
 
-def test_the_allocator_works_afterwards():
+def test_the_allocator_works_after_running_out():
     kept = filled(3 * MIB, 1)
     allocated = torch.cuda.memory_allocated()
     run_out_of_memory()

@@ -98,7 +98,7 @@ def test_a_pause_after_each_step_gives_the_same_hash(train, alone):
 
 
 @pytest.mark.parametrize("fault", ["free_early", "flip_a_bit"])
-def test_the_hash_catches(train, alone, fault):
+def test_the_hash_catches_a_planted_fault(train, alone, fault):
     runs = train("--allocator=ullage", between_steps=fault, names=["transformer"], double="")
     assert runs["transformer"]["losses"][0] == alone["transformer"]["losses"][0]
     assert runs["transformer"]["hash"] != alone["transformer"]["hash"]
@@ -106,7 +106,7 @@ def test_the_hash_catches(train, alone, fault):
 
 @pytest.mark.parametrize("choice", ["native", "ullage"])
 @pytest.mark.parametrize("missing", ["nothing", "wait_stream", "record_stream"])
-def test_the_double_catches_a_missing(run_script, choice, missing):
+def test_the_double_catches_a_missing_synchronisation(run_script, choice, missing):
     launcher = under_run("--allocator", choice)
     outcome = run_script(PREFETCHING, missing, launcher=launcher, double="", status=None)
     if missing == "nothing":

@@ -65,7 +65,7 @@ def train(names, steps, is_small, between_steps, device="cuda"):
     os.environ["CUBLAS_WORKSPACE_CONFIG"] = ":4096:8"
     torch.backends.cudnn.allow_tf32 = False
     torch.use_deterministic_algorithms(True)
-    # That would hide a block that is handed out too early.
+    # Filling new memory would hide a block that is handed out too early.
     torch.utils.deterministic.fill_uninitialized_memory = False
 
     def train_one(name):

@@ -134,7 +134,7 @@ TEST_F(OnCuda, AnotherDevicesStreamIsRefusedAndTheBlockKept) {
   EXPECT_THAT(pool.deallocate(block), Succeeds());
 }
 
-TEST_F(OnCuda, ItWaitsOnlyForTheStreamsThatItMust) {
+TEST_F(OnCuda, APoolWaitsOnlyForTheStreamsThatItMust) {
   use();
   const Pool pool = make_pool();
   const std::array streams = {raw_stream(), raw_stream(), raw_stream()};

@@ -21,7 +21,7 @@ TEST_F(OnCuda, LargePageableCopiesGoThroughABoundedRingOfPinnedMemory) {
   EXPECT_LE(cuda_double::pinned_bytes(), 12 * kMiB);
 }
 
-TEST_F(OnCuda, PinnedCopiesAreNotStagedAndNorIsAnyWhenPinningFails) {
+TEST_F(OnCuda, NoCopyIsStagedFromPinnedMemoryOrWhenPinningFails) {
   const Pool pool = make_pool();
   const Pool pinned = Pool::create({.device = "cuda:0", .kind = MemoryKind::pinned}).value();
   const Block block = pool.allocate(20 * kMiB).value();

@@ -21,7 +21,7 @@ TEST_P(Conformance, MemoryFreedOnAStreamThatIsNeverUsedAgainServesAnother) {
   EXPECT_TRUE(holds(pool, block, 2, stream));
 }
 
-TEST_P(Conformance, SoDoesMemoryFreedOnAStreamThatIsGone) {
+TEST_P(Conformance, MemoryFreedOnAStreamThatIsGoneServesAnother) {
   for (int round = 0; round < 3; ++round) {
     const HeldStream doomed = device.create_stream().value();
     ASSERT_THAT(pool.deallocate(allocate_and_write(40 * kMiB, 1, doomed), doomed), Succeeds());
@@ -29,7 +29,7 @@ TEST_P(Conformance, SoDoesMemoryFreedOnAStreamThatIsGone) {
   EXPECT_TRUE(holds(pool, allocate_and_write(40 * kMiB, 2, stream), 2, stream));
 }
 
-TEST_P(Conformance, SoDoesFreeSpaceBesideAnotherStreamsLiveBlock) {
+TEST_P(Conformance, FreeSpaceBesideOneStreamsLiveBlockServesAnother) {
   ASSERT_THAT(pool.deallocate(pool.allocate(64 * kMiB, other).value(), other), Succeeds());
   const Block kept = allocate_and_write(3 * kMiB, 1, other);
   ASSERT_THAT(pool.deallocate(allocate_and_write(61 * kMiB, 2, other), other), Succeeds());

@@ -12,12 +12,12 @@ TEST_F(OnCuda, SlabsServeWhereVirtualMemoryIsAbsent) {
   EXPECT_THAT(pool.allocate(kMiB), Succeeds());
 }
 
-TEST_F(OnCuda, OrIsAdvertisedButFails) {
+TEST_F(OnCuda, SlabsServeWhereVirtualMemoryIsAdvertisedButFails) {
   cuda_double::configure("broken_virtual_memory=1");
   EXPECT_FALSE(make_pool().has_virtual_memory());
 }
 
-TEST_F(OnCuda, OrLosesContents) {
+TEST_F(OnCuda, SlabsServeWhereVirtualMemoryLosesContents) {
   cuda_double::configure("corrupt_copies=1");
   EXPECT_FALSE(make_pool().has_virtual_memory());
 }

@@ -64,7 +64,7 @@ TEST_F(TiersOnCuda, SpillIsTheHostsMemoryAtAddressesThatKernelsCanUse) {
   EXPECT_LE(cuda_double::pinned_bytes(), pinned - 10 * kMiB);
 }
 
-TEST_F(TiersOnCuda, WithoutThatItIsManagedMemory) {
+TEST_F(TiersOnCuda, SpillIsManagedMemoryWhereTheDriverHasNoHostPages) {
   cuda_double::configure("host_pages=0");
   const Pool pool = spilling_pool();
   const VariedBlock spilled(pool, 20 * kMiB);
@@ -72,13 +72,13 @@ TEST_F(TiersOnCuda, WithoutThatItIsManagedMemory) {
   EXPECT_TRUE(spilled.is_intact());
 }
 
-TEST_F(TiersOnCuda, WithNeitherThePoolIsRefused) {
+TEST_F(TiersOnCuda, SpillIsRefusedWithoutHostPagesOrManagedMemory) {
   cuda_double::configure("host_pages=0,managed=0");
   EXPECT_THAT(Pool::create({.device = "cuda:0", .spill = SpillOptions{}}),
               FailsWith(ErrorCode::unavailable, "cuda:0 cannot spill: its driver can neither"));
 }
 
-TEST_F(TiersOnCuda, OnUnifiedMemoryItIsAFile) {
+TEST_F(TiersOnCuda, SpillIsAFileOnUnifiedMemory) {
   cuda_double::configure("integrated=1,pageable_access=1");
   const Pool pool = spilling_pool();
   ::testing::internal::CaptureStderr();
@@ -88,7 +88,7 @@ TEST_F(TiersOnCuda, OnUnifiedMemoryItIsAFile) {
   EXPECT_EQ(cuda_double::bytes_in_use(0) + cuda_double::pinned_bytes(), 0U);
 }
 
-TEST_F(TiersOnCuda, WithNoBudgetItLeavesRoomBesideOtherProcesses) {
+TEST_F(TiersOnCuda, SpillWithNoBudgetLeavesRoomBesideOtherProcesses) {
   cuda_double::configure("total_bytes=1GiB,other_process_bytes=600MiB");
   const Pool pool = spilling_pool(std::nullopt);
   for (int block = 0; block < 10; ++block) {

@@ -63,7 +63,7 @@ TEST_F(Apu, StrixHaloHasNoMoreThanTheMachine) {
   EXPECT_EQ(memory.free_bytes, gib(118));
 }
 
-TEST_F(Apu, NorWhereTheKernelsFilesAreHidden) {
+TEST_F(Apu, StrixHaloHasNoMoreThanTheMachineWhereTheKernelsFilesAreHidden) {
   be_strix_halo();
   const DeviceMemory memory = read(true);
   EXPECT_EQ(memory.total_bytes, gib(62.47));

@@ -98,7 +98,7 @@ TEST_P(OnRocm, OnlyPageableMemoryIsStaged) {
   EXPECT_EQ(HIP(hipGetLastError)(), hipSuccess);
 }
 
-TEST_P(OnRocm, AStreamWithARecycledHandleDoesNotRaceWithTheOneBefore) {
+TEST_P(OnRocm, AStreamWithARecycledHandleDoesNotRaceWithTheOldOne) {
   load(GetParam());
   const Pool pool = pool_on("hip:0");
   const Stream first = new_stream();
@@ -109,7 +109,7 @@ TEST_P(OnRocm, AStreamWithARecycledHandleDoesNotRaceWithTheOneBefore) {
   launch_on(pool, 40 * kMiB, second);
 }
 
-TEST_P(OnRocm, NorWithWhatTheOneBeforeWaitedFor) {
+TEST_P(OnRocm, AStreamWithARecycledHandleInheritsTheWaitsOfTheOldOne) {
   load(GetParam());
   const Pool pool = pool_on("hip:0");
   const HeldStream busy = pool.device().create_stream().value();

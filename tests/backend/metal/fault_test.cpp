@@ -55,7 +55,7 @@ TEST_F(MetalFault, AnyNilIsAnErrorThatLeaksNothing) {
   }
 }
 
-TEST_F(MetalFault, SoIsAnyCommandBufferThatFails) {
+TEST_F(MetalFault, AnyFailedCommandBufferIsAnErrorThatLeaksNothing) {
   sweep("commit",
         [](int skip, int count) { metal_double::fail_commands(kMetalOutOfMemory, skip, count); });
 }

@@ -117,7 +117,7 @@ TEST_F(MetalStream, FarMoreThanSixtyFourBuffersMayBeQueued) {
   EXPECT_TRUE(holds(pool, block, 200, first));
 }
 
-TEST_F(MetalStream, OneThatIsHeldUpHoldsUpNoOther) {
+TEST_F(MetalStream, AStreamThatIsHeldUpHoldsUpNoOther) {
   const Pool pool = make_pool();
   const HeldStream stuck = gpu().create_stream().value();
   const Block block = pool.allocate(kKiB, stuck).value();

@@ -201,7 +201,7 @@ TEST_F(OnOpenCl, FreeMemoryIsUnknownUnlessTheVendorTells) {
   EXPECT_EQ(opencl_shim::calls("clCreateContext"), 0U);
 }
 
-TEST_F(OnOpenCl, WhatItLacksIsRefusedInWords) {
+TEST_F(OnOpenCl, WhatOpenClLacksIsRefusedInWords) {
   EXPECT_THAT(Pool::create({.device = "opencl:0", .kind = MemoryKind::managed}),
               FailsWith(ErrorCode::unavailable, "only device and pinned"));
   EXPECT_THAT(device().create_graph_memory(), FailsWith(ErrorCode::unavailable, "no graphs"));

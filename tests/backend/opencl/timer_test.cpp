@@ -80,7 +80,7 @@ TEST_F(TimerOnOpenCl, CountsOnlyTheWorkBetweenItsMarksAndWaitsForNoMore) {
   check_timing(0);
 }
 
-TEST_F(TimerOnOpenCl, SoDoesOneOnAQueueWithProfiling) {
+TEST_F(TimerOnOpenCl, CountsOnlyTheWorkBetweenItsMarksOnAQueueWithProfiling) {
   check_timing(CL_QUEUE_PROFILING_ENABLE);
 }
 
@@ -100,7 +100,7 @@ TEST_F(OpenClDeviceType, PoclIsAProcessor) {
   EXPECT_TRUE(device().info().is_cpu);
 }
 
-TEST_F(OpenClDeviceType, AGpuIsNot) {
+TEST_F(OpenClDeviceType, AGpuIsNotAProcessor) {
   opencl_shim::configure("discrete=1");
   EXPECT_FALSE(device().info().is_cpu);
 }

@@ -41,7 +41,7 @@ std::size_t pending_work(CUstream stream);
 /// Calls of one function, or of all. `launch` counts only when it is asked for by name.
 std::uint64_t calls(std::string_view function = {});
 
-/// These leave out the context and managed memory.
+/// The device's memory in use, without the context and managed memory.
 std::uint64_t bytes_in_use(int device);
 std::uint64_t peak_bytes_in_use(int device);
 

@@ -11,7 +11,7 @@
 // The way in to the process's one driver: its lock, and the checks that all calls share.
 namespace ullage::testing::driver_model {
 
-/// Each of these includes those before it.
+/// What a call requires of the driver. Each level includes the ones before it.
 enum class Needs {
   nothing,
   no_fork,

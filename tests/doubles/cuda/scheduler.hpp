@@ -39,7 +39,7 @@ class Scheduler {
   void run_ahead(const Clock& clock);
 
   /// From now on, work that has finished still counts in races until the host has waited for it.
-  /// Otherwise a race is missed when later work pushes one side of it out of its queue.
+  /// Keeps a race from being missed when later work pushes one side of it out of its queue.
   void remember_unawaited_work() { remembers_ = true; }
 
   /// Runs nothing.

@@ -87,8 +87,10 @@ struct Event {
   bool is_recorded = false;
 };
 
-/// These two accept only live handles, of contexts that are alive and have no sticky error.
+/// Finds a live stream, whose context must be alive and have no sticky error.
 Stream& find_stream(Driver& driver, CUstream handle);
+
+/// Finds a live event, whose context must be alive and have no sticky error.
 Event& find_event(Driver& driver, CUevent handle);
 
 /// Finds a stream, whatever the state of its context.

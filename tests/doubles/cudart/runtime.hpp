@@ -29,13 +29,14 @@ CUresult primary_context(int device, CUcontext& context);
 /// Makes the primary context of this thread's device current.
 CUresult bind_context();
 
-/// These two run the body of a runtime function, which returns the driver's result.
+/// Runs the body of a runtime function that needs no context, and reports the driver's result.
 template <typename Body>
 cudaError_t without_context(Body body) {
   const CUresult started = start();
   return report(started == CUDA_SUCCESS ? body() : started);
 }
 
+/// Binds a context, runs the body of a runtime function, and reports the driver's result.
 template <typename Body>
 cudaError_t in_context(Body body) {
   const CUresult bound = bind_context();

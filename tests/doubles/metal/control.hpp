@@ -25,7 +25,7 @@ void configure(std::string_view settings);
 /// earlier plan for that selector.
 void give_nil(std::string_view selector, int skip = 0, int count = 1);
 
-/// Likewise for commits: those command buffers run nothing, signal nothing, and end with `code`.
+/// After `skip` more commits, the next `count` run nothing, signal nothing, and end with `code`.
 void fail_commands(std::int64_t code, int skip = 0, int count = 1);
 
 /// Encodes a compute pass that sets any bytes of a buffer, as a user's kernel would.

@@ -17,7 +17,7 @@ class Scheduler {
   /// Runs the buffer's commands and only what they need. False if a wait cannot end yet.
   bool finish(CommandBuffer& commands);
 
-  /// Likewise for the first committed signal of at least `value`.
+  /// Runs up to the first committed signal of at least `value`. False if a wait cannot end yet.
   bool reach(SharedEvent& event, std::uint64_t value);
 
   [[nodiscard]] std::size_t pending() const;

@@ -40,7 +40,7 @@ def take(allocator, size):
     ("driver", "title"),
     [(Host, "CPU"), (Cuda, "CUDA"), (Hip, "HIP"), (Metal, "Metal"), (OpenCl, "OpenCL")],
 )
-def test_b38_b49_it_knows_its_device_and_starts_at_zero(driver, title):
+def test_b38_b49_an_allocator_knows_its_device_and_starts_at_zero(driver, title):
     allocator = allocator_on(driver)
     assert (allocator.device(), allocator.device_info()) == (driver.device, title)
     assert (allocator.is_cuda(), allocator.is_metal()) == (driver is Cuda, driver is Metal)
@@ -322,7 +322,7 @@ def test_b54_the_pool_lends_the_smallest_fit_on_the_right_device(driver):
 
 
 @on_each_device
-def test_b55_b56_returns_and_totals(driver):
+def test_b55_b56_the_buffer_pool_takes_returns_and_keeps_its_totals(driver):
     device = driver().device
     pool = ullage.MemoryPool(2, "float64")
     assert pool.total_allocated() == 0

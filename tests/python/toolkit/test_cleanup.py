@@ -37,7 +37,7 @@ def reserved(device=None):
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_b10_it_collects_and_then_releases_without_waiting(kind):
+def test_b10_simple_cleanup_collects_and_then_releases_without_waiting(kind):
     gpus = pytorch_with(kind)
     gc.disable()
     weakref.finalize(Cycle(), setattr, gpus, "allocated", GIB // 8)
@@ -74,7 +74,7 @@ def test_b10_b11_only_the_gentle_tier_waits_for_queued_work(driver):
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_b11_it_collects_then_synchronises_then_releases(kind):
+def test_b11_gentle_cleanup_collects_then_synchronises_then_releases(kind):
     gpus = pytorch_with(kind)
     gc.disable()
     garbage = weakref.ref(Cycle())
@@ -154,7 +154,7 @@ def test_b15_each_kind_in_use_is_cleaned():
     assert opencl.bytes_in_use() == 0
 
 
-def test_b15_with_nothing_in_use_it_loads_no_driver():
+def test_b15_cleanup_with_nothing_in_use_loads_no_driver():
     driver = Cuda()
     assert ullage.cleanup_gpu_memory() is None
     assert driver.calls() == 0

@@ -74,7 +74,7 @@ def test_mps_gets_the_budget(ullage, budget, fraction):
     assert float(outcome.stdout) == fraction
 
 
-def test_with_no_gpu_it_says_that_the_budget_binds_nothing(ullage):
+def test_with_no_gpu_install_says_that_the_budget_binds_nothing(ullage):
     source = "import ullage; print(ullage.install('1GiB'))"
     outcome = succeeded(ullage.plain([sys.executable, "-c", source]))
     assert outcome.stdout == "native\n"

@@ -78,7 +78,7 @@ def test_b2_cached_buffers_count_as_neither_allocated_nor_peak(driver):
     assert info["reserved_mb"] >= 12
 
 
-def test_b3_no_gpu():
+def test_b3_memory_info_says_when_there_is_no_gpu():
     no_gpu()
     info = ullage.get_gpu_memory_info()
     assert tuple(info) == (None, None, None, None)
@@ -138,7 +138,7 @@ def test_b5_an_integrated_cuda_device_has_no_more_free_than_the_machine():
     assert 0 < ullage.get_gpu_memory_info()[3] <= machine < ullage.get_gpu_memory_info(False)[3]
 
 
-def test_b6_apu_architectures():
+def test_b6_an_apu_is_known_by_its_architecture():
     for name in ("gfx1150", "gfx1151", "gfx1103", "gfx90c", "GFX1151", "gfx1151:xnack-"):
         assert ullage.is_apu_architecture(name) is True, name
     for name in ("gfx1100", "gfx11510", "gfx115", "gfx90a", "xgfx1151", "", None):
@@ -168,7 +168,7 @@ def test_b7_on_the_driver_idle_pages_and_cached_buffers_are_usable():
     assert held.is_live
 
 
-def test_b8_preflight_without_figures():
+def test_b8_preflight_answers_without_figures():
     no_gpu()
     assert ullage.check_memory_safety(1e9) == (True, "CUDA not available")
     fail(pytorch_with(), "mem_get_info", RuntimeError("lost"))
@@ -193,7 +193,7 @@ def test_b9_matrices_must_take_under_half():
         fits([(1, 1)])
 
 
-def test_b9_on_a_driver_and_on_the_host():
+def test_b9_matrices_are_checked_on_a_driver_and_on_the_host():
     Cuda("context_bytes=0")
     assert ullage.check_memory_requirements(0, [(GIB - 1, 1)], 4)
     assert not ullage.check_memory_requirements(0, [(GIB, 1)], 4)

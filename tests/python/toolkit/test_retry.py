@@ -50,7 +50,7 @@ def test_b19_a_tensor_comes_back_on_the_cpu(kind):
     assert ullage.ensure_cpu_result(result) is result
 
 
-def test_b20_classes_and_words():
+def test_b20_an_oom_is_known_by_its_class_or_its_words():
     pytorch_with()
     for oom in (MemoryError(), OutOfMemoryError("no words"), ValueError(CUDA_OOM), CPU_OOM):
         assert ullage.is_oom(oom) is True, oom
@@ -61,13 +61,13 @@ def test_b20_classes_and_words():
         ullage.is_oom(None)
 
 
-def test_b20_the_labelled_messages():
+def test_b20_the_labelled_messages_are_classified_as_labelled():
     for row in map(json.loads, (DATA / "errors.jsonl").read_text().splitlines()):
         assert ullage.is_oom(row["text"]) is row["oom"], row
         assert ullage.is_oom(RuntimeError(row["text"])) is row["oom"], row
 
 
-def test_b21_it_keeps_the_functions_face():
+def test_b21_the_fallback_decorator_keeps_the_functions_metadata():
     def work(data: int, use_gpu: bool = True) -> int:
         """Does work."""
         return data

@@ -47,7 +47,7 @@ def test_b30_a_failed_query_does_not_escape():
     assert ullage.start_gpu_callback_timing().cuda_ready_error == "OSError: no driver"
 
 
-def test_b31_the_fields_and_their_defaults():
+def test_b31_callback_timing_has_its_fields_and_defaults():
     timing = make_timing()
     assert timing.cuda_initial_sync_seconds is timing.callback_entry_to_cuda_ready_seconds is None
     assert timing.cuda_ready_utc is timing.cuda_ready_error is None
@@ -57,7 +57,7 @@ def test_b31_the_fields_and_their_defaults():
         ullage.GpuCallbackTiming(1.0, "now")
 
 
-def test_b31_b32_without_a_gpu(monkeypatch):
+def test_b31_b32_callback_timing_starts_without_a_gpu(monkeypatch):
     no_gpu()
     monkeypatch.setenv("TZ", "Asia/Tokyo")
     time.tzset()
@@ -72,7 +72,7 @@ def test_b31_b32_without_a_gpu(monkeypatch):
 
 
 @pytest.mark.parametrize("driver", CUDA_LIKE)
-def test_b32_on_a_driver(driver):
+def test_b32_callback_timing_waits_for_a_driver_and_notes_its_failure(driver):
     driver = driver()
     buffer = queue_work(driver)
     ready = ullage.start_gpu_callback_timing()
@@ -92,7 +92,7 @@ def test_b32_a_frameworks_failure_has_its_type():
     assert ullage.start_gpu_callback_timing().cuda_ready_error == "KeyError: 7"
 
 
-def test_b33_elapsed_and_checkpoints(monkeypatch):
+def test_b33_callback_timing_gives_elapsed_time_and_checkpoints(monkeypatch):
     gpus = pytorch_with()
     assert make_timing(callback_entry_perf_counter=time.perf_counter() + 1e6).elapsed() == 0
     timing = make_timing(callback_entry_perf_counter=time.perf_counter() - 5)
@@ -148,7 +148,7 @@ def test_b36_earlier_work_is_left_out_and_the_operations_own_is_in():
 
 
 @pytest.mark.parametrize("driver", WITH_LATE_WORK)
-def test_b36_on_a_driver(driver):
+def test_b36_an_operation_is_timed_on_a_driver(driver):
     driver = driver()
     # Metal waits for each new slab, so the pool gets them now.
     [allocate(driver.device, MIB) for _ in range(4)]

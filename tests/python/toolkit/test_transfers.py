@@ -267,7 +267,7 @@ def test_metals_dlpack_names_the_buffer_and_the_offset():
     assert tensor.byte_offset == buffer.native_offset() > 0
 
 
-def test_the_cuda_array_interface():
+def test_a_buffer_has_the_cuda_array_interface():
     Cuda()
     allocator = ullage.GpuMemoryAllocator("cuda:0")
     buffer = allocator.allocate([2, 3], "float16")

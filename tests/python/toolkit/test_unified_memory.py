@@ -43,7 +43,7 @@ def test_more_than_the_machine_has_is_refused_before_the_driver_is_asked(driver,
     assert driver.allocations() == before and held.is_live
 
 
-def test_so_is_pinning_more_than_it_has():
+def test_pinning_more_than_the_machine_has_is_refused():
     driver = Hip()
     pinned = ullage.GpuMemoryAllocator("hip:0", strategy=ullage.MemoryStrategy.Pinned)
     with pytest.raises(MemoryError, match="comes out of the host's"):
