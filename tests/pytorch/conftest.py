@@ -76,7 +76,7 @@ def probe(pytestconfig):
 
 @pytest.fixture(scope="session")
 def built_shim():
-    """Its path in the cache, where it has passed its self-test."""
+    """The shim's path in the cache, where it has passed its self-test."""
     source = """
 import ullage
 assert ullage.install(allocator="ullage") == "ullage"

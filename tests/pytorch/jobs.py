@@ -33,7 +33,7 @@ class Layer(nn.Module):
 
 
 class Job:
-    """Its labels are few of those that the model can give, so the loss falls within a few steps."""
+    """A training job that uses few of its model's labels, so the loss falls within a few steps."""
 
     def __init__(self, model, device, is_mixed):
         self.model = model.to(device)
@@ -83,7 +83,7 @@ class Transformer(Job):
 
 
 class VaryingTransformer(Transformer):
-    """It is in mixed precision, and each step has a new length, which is what fragments a cache."""
+    """A mixed-precision job whose steps each have a new length, which fragments a cache."""
 
     def __init__(self, is_small, device):
         super().__init__(is_small, device, is_mixed=True)

@@ -15,7 +15,7 @@ def empty(size, device="cuda"):
 
 
 def fill(tensor, value):
-    """It waits for the current stream."""
+    """Fills a tensor, and waits for the current stream."""
     return tensor.copy_(torch.full(tensor.shape, value, dtype=torch.uint8))
 
 

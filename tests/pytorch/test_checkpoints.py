@@ -44,7 +44,7 @@ class Pool:
 
 
 def storage_at(place):
-    """It owns nothing, like the outputs of a replay."""
+    """A storage that owns nothing, like the outputs of a replay."""
     device = torch.device("cuda:0")
     return torch._C._construct_storage_from_data_pointer(place.start, device, len(place))
 
