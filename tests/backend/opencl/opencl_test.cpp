@@ -201,6 +201,11 @@ TEST_F(OnOpenCl, FreeMemoryIsUnknownUnlessTheVendorTells) {
   EXPECT_EQ(opencl_shim::calls("clCreateContext"), 0U);
 }
 
+TEST_F(OnOpenCl, FreeMemoryOfAnNvidiaDeviceComesFromNvml) {
+  opencl_shim::configure("discrete=1,nvidia=1,total_bytes=17179869184");
+  EXPECT_THAT(device().memory()->free_bytes, ::testing::Optional(::testing::Gt(0U)));
+}
+
 TEST_F(OnOpenCl, WhatOpenClLacksIsRefusedInWords) {
   EXPECT_THAT(Pool::create({.device = "opencl:0", .kind = MemoryKind::managed}),
               FailsWith(ErrorCode::unavailable, "only device and pinned"));

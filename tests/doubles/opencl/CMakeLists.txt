@@ -3,8 +3,7 @@ find_path(ULLAGE_OPENCL_INCLUDE_DIR CL/cl.h REQUIRED)
 find_package(Threads REQUIRED)
 
 add_library(opencl_shim SHARED
-  api_buffers.cpp api_commands.cpp api_devices.cpp api_events.cpp api_kernels.cpp api_queues.cpp
-  call.cpp command.cpp control.cpp device.cpp driver.cpp ordering.cpp settings.cpp)
+  api_commands.cpp api_events.cpp api_objects.cpp call.cpp command.cpp control.cpp)
 target_include_directories(opencl_shim PUBLIC ../..)
 target_include_directories(opencl_shim SYSTEM PUBLIC ${ULLAGE_OPENCL_INCLUDE_DIR})
 target_compile_definitions(opencl_shim
@@ -22,9 +21,8 @@ set_target_properties(opencl_shim PROPERTIES
   CXX_VISIBILITY_PRESET default
   LINK_DEPENDS ${exports})
 
-# These race on purpose.
+# Its own tests race on purpose.
 if(NOT ULLAGE_SANITIZE STREQUAL thread)
-  ullage_test_program(opencl_shim_tests opencl_shim shim_test.cpp)
-  ullage_discover(opencl_shim_tests ""
-    "LSAN_OPTIONS=suppressions=${CMAKE_CURRENT_SOURCE_DIR}/lsan.supp")
+  ullage_test_program(opencl_shim_tests opencl_shim double_test.cpp)
+  ullage_discover(opencl_shim_tests "" "POCL_DEVICES=pthread")
 endif()

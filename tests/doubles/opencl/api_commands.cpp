@@ -1,4 +1,4 @@
-// Commands on buffers. In each lambda, `tail` is the driver's wait count, wait list and event.
+// Commands that a queue runs. In each lambda, `tail` is the driver's wait count, wait list and event.
 
 #include <algorithm>
 #include <span>
@@ -118,3 +118,36 @@ cl_int clEnqueueUnmapMemObject(cl_command_queue queue, cl_mem handle, void* addr
     mappings.erase(mapping);
   });
 }
+
+cl_int clEnqueueNDRangeKernel(cl_command_queue queue, cl_kernel kernel, cl_uint dimensions,
+                              const size_t* offsets, const size_t* global_sizes,
+                              const size_t* local_sizes, cl_uint wait_count,
+                              const cl_event* wait_list, cl_event* event_out) {
+  return serve(__func__, [&](Call& call) {
+    Command command(call, queue, wait_count, wait_list);
+    for (const auto& [index, buffer] : state().kernel_arguments[kernel]) {
+      command.use(buffer, Intent::write);
+    }
+    command.submit(event_out, CL_FALSE, [&](cl_command_queue real_queue, auto... tail) {
+      return DRIVER(clEnqueueNDRangeKernel)(real_queue, kernel, dimensions, offsets,
+                                            global_sizes, local_sizes, tail...);
+    });
+  });
+}
+
+cl_int clEnqueueMarkerWithWaitList(cl_command_queue queue, cl_uint wait_count,
+                                   const cl_event* wait_list, cl_event* event_out) {
+  return serve(__func__, [&](Call& call) {
+    Command command(call, queue, wait_count, wait_list);
+    command.submit(event_out, CL_FALSE, DRIVER(clEnqueueMarkerWithWaitList));
+  });
+}
+
+cl_int clEnqueueBarrierWithWaitList(cl_command_queue queue, cl_uint wait_count,
+                                    const cl_event* wait_list, cl_event* event_out) {
+  return serve(__func__, [&](Call& call) {
+    Command command(call, queue, wait_count, wait_list);
+    command.submit(event_out, CL_FALSE, DRIVER(clEnqueueBarrierWithWaitList));
+  });
+}
+

@@ -1,28 +1,15 @@
-// Events, and the commands that only give order.
+// Events, flushes and waits.
 
 #include <atomic>
 #include <memory>
 #include <span>
 
-#include "doubles/opencl/command.hpp"
+#include "doubles/opencl/call.hpp"
 #include "doubles/opencl/control.hpp"
-#include "doubles/opencl/reply.hpp"
 
 using namespace ullage::testing::opencl_shim;
 
 namespace {
-
-cl_int poll_status(Call& call, const Event& event) {
-  cl_int status = CL_QUEUED;
-  check(DRIVER(clGetEventInfo)(event.real, CL_EVENT_COMMAND_EXECUTION_STATUS, sizeof(status),
-                               &status, nullptr));
-  if (event.is_held()) {
-    call.violation("polls " + event.name() + " of unflushed " + event.queue->name());
-    // So that a polling loop fails its test instead of hanging.
-    call.flush(*event.queue);
-  }
-  return status == CL_COMPLETE ? event.final_status : status;
-}
 
 /// Not under the shim's lock, since the driver may call back from inside any call.
 std::atomic<int> callbacks_to_come = 0;
@@ -48,29 +35,6 @@ int ullage::testing::opencl_shim::pending_callbacks() {
   return callbacks_to_come;
 }
 
-cl_int clEnqueueMarkerWithWaitList(cl_command_queue queue, cl_uint wait_count,
-                                   const cl_event* wait_list, cl_event* event_out) {
-  return serve(__func__, [&](Call& call) {
-    Command command(call, queue, wait_count, wait_list);
-    if (wait_count == 0) {
-      command.follow_whole_queue();
-    }
-    command.submit(event_out, CL_FALSE, DRIVER(clEnqueueMarkerWithWaitList));
-  });
-}
-
-cl_int clEnqueueBarrierWithWaitList(cl_command_queue queue, cl_uint wait_count,
-                                    const cl_event* wait_list, cl_event* event_out) {
-  return serve(__func__, [&](Call& call) {
-    Command command(call, queue, wait_count, wait_list);
-    if (wait_count == 0) {
-      command.follow_whole_queue();
-    }
-    command.hold_back_later_commands();
-    command.submit(event_out, CL_FALSE, DRIVER(clEnqueueBarrierWithWaitList));
-  });
-}
-
 cl_int clWaitForEvents(cl_uint count, const cl_event* events) {
   return serve(__func__, [&](Call& call) {
     require(count > 0 && events != nullptr, CL_INVALID_VALUE);
@@ -83,11 +47,11 @@ cl_int clWaitForEvents(cl_uint count, const cl_event* events) {
         call.flush(*event->queue);
       }
       reals.push_back(event->real);
-      awaited.add(event->clock);
+      awaited.join(event->clock);
       any_fails = any_fails || event->final_status != CL_COMPLETE;
     }
     check(call.unlocked([&] { return DRIVER(clWaitForEvents)(count, reals.data()); }));
-    awaited.mark_awaited();
+    state().awaited.join(awaited);
     require(!any_fails, CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST);
   });
 }
@@ -96,16 +60,17 @@ cl_int clGetEventInfo(cl_event handle, cl_event_info query, size_t capacity, voi
                       size_t* size_out) {
   return serve(__func__, [&](Call& call) {
     const auto event = call.find<Event>(handle);
-    const Reply reply{capacity, value, size_out};
-    if (query == CL_EVENT_COMMAND_EXECUTION_STATUS) {
-      reply.set(poll_status(call, *event));
-    } else if (query == CL_EVENT_CONTEXT) {
-      reply.set(event->context);
-    } else if (query == CL_EVENT_COMMAND_QUEUE) {
-      reply.set(event->queue ? event->queue->handle() : nullptr);
-    } else {
-      check(DRIVER(clGetEventInfo)(event->real, query, capacity, value, size_out));
+    check(DRIVER(clGetEventInfo)(event->real, query, capacity, value, size_out));
+    if (query != CL_EVENT_COMMAND_EXECUTION_STATUS || value == nullptr) {
+      return;
     }
+    if (event->is_held()) {
+      call.violation("polls " + event->name() + " of unflushed " + event->queue->name());
+      // So that a polling loop fails its test instead of hanging.
+      call.flush(*event->queue);
+    }
+    cl_int& status = *static_cast<cl_int*>(value);
+    status = status == CL_COMPLETE ? event->final_status : status;
   });
 }
 
@@ -134,11 +99,6 @@ cl_int clSetEventCallback(cl_event handle, cl_int status, void (*callback)(cl_ev
   });
 }
 
-cl_int clRetainEvent(cl_event event) {
-  return serve(__func__,
-               [&](Call& call) { call.retain(*call.find<Event>(event), DRIVER(clRetainEvent)); });
-}
-
 cl_int clReleaseEvent(cl_event event) {
   return serve(__func__,
                [&](Call& call) { call.release(call.find<Event>(event), DRIVER(clReleaseEvent)); });
@@ -147,7 +107,7 @@ cl_int clReleaseEvent(cl_event event) {
 cl_event clCreateUserEvent(cl_context context, cl_int* error_out) {
   return serve(__func__, error_out, [&](Call& call) {
     cl_event real = checked(DRIVER(clCreateUserEvent), call.find<Context>(context)->real);
-    return call.adopt<Event>("event", real, context).handle();
+    return call.adopt<Event>("event", real).handle();
   });
 }
 
@@ -163,3 +123,25 @@ cl_int clSetUserEventStatus(cl_event event, cl_int status) {
     }));
   });
 }
+
+cl_int clFlush(cl_command_queue queue) {
+  return serve(__func__, [&](Call& call) { call.flush(*call.find<Queue>(queue)); });
+}
+
+cl_int clFinish(cl_command_queue handle) {
+  return serve(__func__, [&](Call& call) {
+    const auto queue = call.find<Queue>(handle);
+    const Clock enqueued = queue->clock;
+
+    // The real clFinish would also wait for the held work that other threads add meanwhile.
+    cl_event marker = nullptr;
+    check(DRIVER(clEnqueueMarkerWithWaitList)(queue->real, 0, nullptr, &marker));
+    call.flush(*queue);
+    call.unlocked([&] {
+      DRIVER(clWaitForEvents)(1, &marker);
+      return DRIVER(clReleaseEvent)(marker);
+    });
+    state().awaited.join(enqueued);
+  });
+}
+

@@ -1,5 +1,8 @@
 #include "doubles/opencl/call.hpp"
 
+#include <dlfcn.h>
+
+#include <cstdio>
 #include <cstdlib>
 #include <utility>
 
@@ -13,13 +16,37 @@ thread_local bool is_exiting = false;
 
 }  // namespace
 
+void die(const std::string& message) {
+  static_cast<void>(std::fprintf(stderr, "OpenCL shim: %s\n", message.c_str()));
+  std::abort();
+}
+
+void* driver_symbol(const char* name) {
+  // By its full path, because the bare name now means this library.
+  static void* const loader = ::dlopen(ULLAGE_OPENCL_LOADER, RTLD_NOW | RTLD_LOCAL);
+  if (loader == nullptr) {
+    die("cannot load " ULLAGE_OPENCL_LOADER);
+  }
+  void* const symbol = ::dlsym(loader, name);
+  if (symbol == nullptr) {
+    die(std::string("unknown function ") + name);
+  }
+  return symbol;
+}
+
+bool has_room(cl_device_id device, std::uint64_t bytes) {
+  cl_ulong total = 0;
+  check(DRIVER(clGetDeviceInfo)(device, CL_DEVICE_GLOBAL_MEM_SIZE, sizeof total, &total, nullptr));
+  return state().used_bytes + bytes <= state().settings.total_bytes.value_or(total);
+}
+
 void Call::admit() const {
   // A driver loaded by the first call is torn down at about the time that this handler runs.
   [[maybe_unused]] static const int registered = std::atexit([] { is_exiting = true; });
   if (is_exiting) {
     violation("called during exit, when the driver may be gone");
   }
-  Functions::Entry& entry = state().functions[function_];
+  Function& entry = state().functions[function_];
   ++entry.calls;
   check(entry.at_call.next());
 }

@@ -1,9 +1,49 @@
 #pragma once
 
-#include "doubles/opencl/driver.hpp"
 #include "doubles/opencl/state.hpp"
 
+/// The system's own function of this name.
+#define DRIVER(name) ::ullage::testing::opencl_shim::driver_function<name>(#name)
+
 namespace ullage::testing::opencl_shim {
+
+[[noreturn]] void die(const std::string& message);
+
+/// Aborts if the system's ICD loader has no such function.
+void* driver_symbol(const char* name);
+
+template <auto Function>
+auto driver_function(const char* name) {
+  static const auto function = reinterpret_cast<decltype(Function)>(driver_symbol(name));
+  return function;
+}
+
+/// Thrown to end a call with an error, and caught before it returns.
+struct Refusal {
+  cl_int error;
+};
+
+inline void check(cl_int error) {
+  if (error != CL_SUCCESS) {
+    throw Refusal{error};
+  }
+}
+
+inline void require(bool holds, cl_int error) {
+  check(holds ? CL_SUCCESS : error);
+}
+
+/// Calls a function whose last parameter receives its error.
+template <typename Function, typename... Arguments>
+auto checked(Function function, Arguments... arguments) {
+  cl_int error = CL_SUCCESS;
+  const auto result = function(arguments..., &error);
+  check(error);
+  return result;
+}
+
+/// Whether that many more bytes fit in the device's memory.
+bool has_room(cl_device_id device, std::uint64_t bytes);
 
 /// One call into the shim. It holds the lock, except inside `unlocked`.
 class Call {
@@ -33,12 +73,10 @@ class Call {
 
   /// Starts to track an object that the driver has made.
   template <typename T>
-  T& adopt(std::string_view kind, typename T::Handle real, cl_context context) const {
+  T& adopt(const char* kind, typename T::Handle real) const {
     const auto object = std::make_shared<T>();
     object->kind = kind;
     object->number = ++state().objects_created;
-    object->origin = function_;
-    object->context = context;
     object->real = real;
     state().objects.emplace(object->number, object);
     return *object;
@@ -50,12 +88,6 @@ class Call {
     std::shared_ptr<T> object = std::dynamic_pointer_cast<T>(find_object(handle));
     require(object != nullptr, error);
     return object;
-  }
-
-  template <typename T>
-  void retain(T& object, cl_int (*retain_real)(typename T::Handle)) const {
-    check(retain_real(object.real));
-    ++object.references;
   }
 
   template <typename T>

@@ -2,8 +2,7 @@
 
 #include <set>
 #include <span>
-
-#include "doubles/opencl/device.hpp"
+#include <utility>
 
 namespace ullage::testing::opencl_shim {
 namespace {
@@ -14,12 +13,19 @@ bool contains(const Mapping& mapping, const void* address) {
   return offset < mapping.extent.end - mapping.extent.begin;
 }
 
+bool is_awaited(Mark command) {
+  return command.ticket <= state().awaited.ticket_of(command.stream);
+}
+
 }  // namespace
 
 Command::Command(Call& call, cl_command_queue queue, cl_uint wait_count, const cl_event* wait_list)
     : call_(call), queue_(call.find<Queue>(queue)) {
   require((wait_count == 0) == (wait_list == nullptr), CL_INVALID_EVENT_WAIT_LIST);
-  clock_.add(queue_->barrier);
+  if (!queue_->is_in_order) {
+    call.violation("a command on out-of-order " + queue_->name());
+  }
+  clock_ = queue_->clock;
   for (cl_event handle : std::span(wait_list, wait_count)) {
     const auto event = call.find<Event>(handle, CL_INVALID_EVENT_WAIT_LIST);
     if (event->is_held() && event->queue != queue_) {
@@ -27,7 +33,7 @@ Command::Command(Call& call, cl_command_queue queue, cl_uint wait_count, const c
       // So that the test fails instead of hanging.
       call.flush(*event->queue);
     }
-    clock_.add(event->clock);
+    clock_.join(event->clock);
     real_waits_.push_back(event->real);
   }
 }
@@ -43,10 +49,18 @@ cl_mem Command::use(cl_mem buffer, Intent intent, std::size_t offset, std::size_
   return found->real;
 }
 
+bool Command::follows(Mark command) const {
+  return command.ticket <= clock_.ticket_of(command.stream) || is_awaited(command);
+}
+
+bool Command::follows(const Clock& commands) const {
+  return std::ranges::all_of(commands.marks, [this](Mark command) { return follows(command); });
+}
+
 void Command::submit(cl_event* event_out, cl_bool blocking, const Enqueue& enqueue) {
   require_room();
   if (queue_->gate == nullptr) {
-    queue_->gate = checked(DRIVER(clCreateUserEvent), queue_->real_context);
+    queue_->gate = checked(DRIVER(clCreateUserEvent), queue_->context->real);
   }
   real_waits_.push_back(queue_->gate);
   const auto wait_count = static_cast<cl_uint>(real_waits_.size());
@@ -62,7 +76,7 @@ void Command::submit(cl_event* event_out, cl_bool blocking, const Enqueue& enque
     check(outcome);
     return;
   }
-  auto& event = call_.adopt<Event>("event", real_event, queue_->context);
+  auto& event = call_.adopt<Event>("event", real_event);
   event.queue = queue_;
   event.earlier_flushes = earlier_flushes;
   event.clock = clock_;
@@ -75,45 +89,52 @@ void Command::require_room() const {
   std::uint64_t bytes = 0;
   for (const Access& access : accesses_) {
     const Storage& storage = *access.buffer->storage;
-    if (storage.awaits_charge && counted.insert(&storage).second) {
+    if (storage.awaits_first_use && counted.insert(&storage).second) {
       bytes += storage.size;
     }
   }
-  require(bytes == 0 || has_room(queue_->device, bytes), CL_MEM_OBJECT_ALLOCATION_FAILURE);
+  require(bytes == 0 || has_room(queue_->context->device, bytes), CL_MEM_OBJECT_ALLOCATION_FAILURE);
 }
 
 void Command::record() {
-  const bool is_in_order = queue_->lane != nullptr;
-  const auto lane = is_in_order ? queue_->lane : std::make_shared<Lane>();
-  const Moment moment{lane, ++lane->issued};
-  clock_.add(moment);
-  queue_->enqueued.add(clock_);
-  if (is_in_order || is_barrier_) {
-    queue_->barrier = clock_;
-  }
+  const Mark self{queue_->number, queue_->clock.ticket_of(queue_->number) + 1};
+  clock_.add(self);
+  queue_->clock.join(clock_);
 
   for (const Access& access : accesses_) {
-    record_access(access, moment);
+    record_access(access, self);
   }
   for (Mapping& mapping : state().mappings) {
     if (contains(mapping, host_memory_)) {
-      mapping.transfers.add(moment);
+      mapping.transfers.add(self);
     }
   }
 }
 
-void Command::record_access(const Access& access, const Moment& moment) const {
+void Command::record_access(const Access& access, Mark self) const {
   const Buffer& buffer = *access.buffer;
   Storage& storage = *buffer.storage;
-  if (storage.awaits_charge) {
-    storage.charge(state().used_bytes[queue_->device]);
+  if (std::exchange(storage.awaits_first_use, false)) {
+    storage.is_counted = true;
+    state().used_bytes += storage.size;
   }
 
-  const Use use{moment, access.writes, call_.function()};
-  if (const auto rival = storage.history.record(buffer.extent, use, clock_)) {
+  const auto rival = std::ranges::find_if(storage.uses, [&](const Use& old) {
+    return old.extent.overlaps(buffer.extent) && (old.writes || access.writes) &&
+           !follows(old.command);
+  });
+  if (rival != storage.uses.end()) {
     call_.violation("unordered use of " + buffer.name() + " on " + queue_->name() +
                     ", which races with an earlier " + rival->function);
   }
+  // Whatever would race with a use that this one follows and covers also races with this one.
+  std::erase_if(storage.uses, [&](const Use& old) {
+    const bool is_covered = buffer.extent.begin <= old.extent.begin &&
+                            old.extent.end <= buffer.extent.end && (access.writes || !old.writes);
+    return is_awaited(old.command) || (is_covered && follows(old.command));
+  });
+  storage.uses.push_back({buffer.extent, self, access.writes, call_.function()});
+
   for (const Mapping& mapping : state().mappings) {
     if (mapping.buffer->storage == buffer.storage && mapping.extent.overlaps(access.bytes) &&
         (mapping.writes || access.writes)) {
@@ -125,7 +146,7 @@ void Command::record_access(const Access& access, const Moment& moment) const {
 cl_int Command::wait(cl_event real_event, cl_int final_status) {
   call_.flush(*queue_);
   const cl_int outcome = call_.unlocked([&] { return DRIVER(clWaitForEvents)(1, &real_event); });
-  clock_.mark_awaited();
+  state().awaited.join(clock_);
   return final_status == CL_COMPLETE ? outcome : CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST;
 }
 

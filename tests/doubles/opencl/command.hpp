@@ -17,16 +17,16 @@ class Command {
 
   Command(Call& call, cl_command_queue queue, cl_uint wait_count, const cl_event* wait_list);
 
-  /// These return the driver's handle. The range matters only against mappings: against other
-  /// commands, the whole buffer counts.
+  /// Notes a use of a whole buffer, and returns the driver's handle for it.
   cl_mem use(cl_mem buffer, Intent intent);
+
+  /// Notes a use of a range. Against other commands the whole buffer still counts, as OpenCL says.
   cl_mem use(cl_mem buffer, Intent intent, std::size_t offset, std::size_t size);
 
   void use_host_memory(const void* address) { host_memory_ = address; }
-  /// As a marker or barrier with an empty wait list does.
-  void follow_whole_queue() { clock_.add(queue_->enqueued); }
-  void hold_back_later_commands() { is_barrier_ = true; }
-  [[nodiscard]] bool follows(const Clock& commands) const { return clock_.covers(commands); }
+
+  /// Whether those commands are certain to finish before this one starts.
+  [[nodiscard]] bool follows(const Clock& commands) const;
 
   void submit(cl_event* event_out, cl_bool blocking, const Enqueue& enqueue);
 
@@ -37,9 +37,10 @@ class Command {
     bool writes;
   };
 
+  [[nodiscard]] bool follows(Mark command) const;
   void require_room() const;
   void record();
-  void record_access(const Access& access, const Moment& moment) const;
+  void record_access(const Access& access, Mark self) const;
   [[nodiscard]] cl_int wait(cl_event real_event, cl_int final_status);
 
   Call& call_;
@@ -47,7 +48,6 @@ class Command {
   std::vector<cl_event> real_waits_;
   std::vector<Access> accesses_;
   const void* host_memory_ = nullptr;
-  bool is_barrier_ = false;
   Clock clock_;
 };
 
