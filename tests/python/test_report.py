@@ -1,35 +1,75 @@
 """`ullage report`, and its page in a real browser."""
 
-import contextlib
 import json
 import pickle
 import random
 import re
+import shutil
 from itertools import accumulate
 
 import pytest
+from playwright.sync_api import sync_playwright
 
-from browser import Browser, find_chromium
-from harness import MIB, public_snapshots, succeeded
+from harness import MIB, TIMEOUT, public_snapshots, succeeded
 from recordings import TRACE_HEADER, Snapshot, at, frame, record, sample_snapshot, sample_trace
 
 TIMELINE = "#timeline canvas"
 
 
 @pytest.fixture(scope="module")
-def chromium(tmp_path_factory):
-    if find_chromium() is None:
+def chromium():
+    program = shutil.which("chromium-headless-shell") or shutil.which("chromium")
+    if program is None:
         pytest.skip("needs Chromium")
-    with contextlib.closing(Browser(tmp_path_factory.mktemp("profile"))) as browser:
-        yield browser
+    with sync_playwright() as playwright:
+        offline = "--host-resolver-rules=MAP * ~NOTFOUND"
+        yield playwright.chromium.launch(executable_path=program, args=[offline])
 
 
 @pytest.fixture
 def page(chromium, ullage):
-    """The browser. Whatever the test does there must stay offline, and leave the console empty."""
-    yield chromium
-    assert chromium.complaints() == []
-    assert chromium.requests() == [(ullage.folder / "report.html").as_uri()]
+    """A new page. Whatever the test does there must stay offline, and leave the console empty."""
+    page = chromium.new_page(viewport={"width": 1152, "height": 900}, color_scheme="light")
+    page.set_default_timeout(TIMEOUT * 1000)
+    complaints, requests = [], []
+    page.on("console", lambda message: complaints.append(message.text))
+    page.on("pageerror", lambda error: complaints.append(error.message))
+    page.on("request", lambda request: requests.append(request.url))
+    yield page
+    wait_for_drawing(page)
+    page.close()
+    assert complaints == []
+    assert requests == [(ullage.folder / "report.html").as_uri()]
+
+
+def wait_for_drawing(page):
+    page.evaluate("new Promise((f) => requestAnimationFrame(() => requestAnimationFrame(f)))")
+
+
+def show(page, path):
+    page.goto(path.as_uri())
+    wait_for_drawing(page)
+
+
+def click(page, selector):
+    page.click(selector)
+    wait_for_drawing(page)
+
+
+def point_at(page, selector, across=0.5, down=0.5):
+    """Moves the pointer to those shares of an element's width and height."""
+    element = page.locator(selector).first
+    box = element.bounding_box()
+    element.hover(position={"x": across * box["width"], "y": down * box["height"]})
+    wait_for_drawing(page)
+
+
+def drag(page, selector, start, end):
+    point_at(page, selector, start)
+    page.mouse.down()
+    point_at(page, selector, end)
+    page.mouse.up()
+    wait_for_drawing(page)
 
 
 def report(ullage, *inputs):
@@ -60,7 +100,7 @@ def leaking_job(steps=20, frames=None):
 
 def colour_at(page, selector, across, down):
     """The name of the page's colour that a canvas has there."""
-    return page.evaluate(f"""{{
+    return page.evaluate(f"""() => {{
         const canvas = document.querySelector("{selector}");
         const place = [canvas.width * {across}, canvas.height * {down}, 1, 1];
         const copy = new OffscreenCanvas(1, 1).getContext("2d");
@@ -68,7 +108,7 @@ def colour_at(page, selector, across, down):
         const [...parts] = copy.getImageData(0, 0, 1, 1).data.slice(0, 3);
         const colour = "#" + parts.map((part) => part.toString(16).padStart(2, "0")).join("");
         const style = getComputedStyle(canvas);
-        ["--site-0", "--site-1", "--site-2", "--other", "--idle"]
+        return ["--site-0", "--site-1", "--site-2", "--other", "--idle"]
             .find((name) => style.getPropertyValue(name) === colour);
     }}""")
 
@@ -76,13 +116,14 @@ def colour_at(page, selector, across, down):
 @pytest.mark.parametrize("scheme", ["light", "dark"])
 def test_the_verdict_comes_first_and_every_section_is_drawn(ullage, page, scheme):
     name = save(ullage, leaking_job())
-    page.open(report(ullage, name), scheme)
+    page.emulate_media(color_scheme=scheme)
+    show(page, report(ullage, name))
     order = page.evaluate("[...document.querySelectorAll('section')].map((each) => each.id)")
     assert order == ["verdict", "timeline", "holders", "map", "allocators"]
-    assert page.text("h1") == "Out of memory on cuda:0: a leak"
-    assert "job.py:3" in page.text("#verdict")
-    assert page.text("summary").split()[:3] == ["job.py:3", "in", "<module>grows"]
-    assert "400.0 MiB" in page.text("summary")
+    assert page.inner_text("h1") == "Out of memory on cuda:0: a leak"
+    assert "job.py:3" in page.inner_text("#verdict")
+    assert page.inner_text("summary").split()[:3] == ["job.py:3", "in", "<module>grows"]
+    assert "400.0 MiB" in page.inner_text("summary")
 
     # The leak is the lowest band, and has outgrown the rest by the end.
     assert colour_at(page, TIMELINE, 0.95, 0.5) == "--site-0"
@@ -91,30 +132,32 @@ def test_the_verdict_comes_first_and_every_section_is_drawn(ullage, page, scheme
 
     replayed = json.loads(succeeded(ullage.call("replay", name, "--json")).stdout)
     for fit in replayed["devices"][0]["allocators"].values():
-        assert f"{fit['min_budget_bytes'] / MIB:.1f} MiB" in page.text("#allocators")
+        assert f"{fit['min_budget_bytes'] / MIB:.1f} MiB" in page.inner_text("#allocators")
 
     brightness = "Number(getComputedStyle(document.body).backgroundColor.match(/\\d+/)) > 128"
     assert page.evaluate(brightness) == (scheme == "light")
-    page.click("#theme")
+    click(page, "#theme")
     assert page.evaluate(brightness) == (scheme == "dark")
     assert colour_at(page, TIMELINE, 0.95, 0.5) == "--site-0"
 
 
 def test_the_timeline_zooms_and_pans_and_names_what_is_under_the_pointer(ullage, page):
     def shown():
-        found = re.search(r"changes (\d+) to (\d+)", page.text("#timeline"))
+        found = re.search(r"changes (\d+) to (\d+)", page.inner_text("#timeline"))
         return int(found[1]), int(found[2])
 
-    page.open(report(ullage, save(ullage, leaking_job(100))))
+    show(page, report(ullage, save(ullage, leaking_job(100))))
     _, length = whole = shown()
-    page.drag(TIMELINE, 0.5, 0.6)
+    drag(page, TIMELINE, 0.5, 0.6)
     first, last = shown()
     assert 0.45 * length < first < last < 0.6 * length
-    page.call("Input.dispatchKeyEvent", type="keyDown", key="ArrowRight")
+    page.keyboard.press("ArrowRight")
     assert shown()[0] > first
-    page.mouse("mouseMoved", TIMELINE)
-    assert re.match(r"1\.\d\d GiB live, 1\.\d\d GiB reserved\nChange \d+", page.text("#tooltip"))
-    page.click("#timeline button:last-of-type")
+    point_at(page, TIMELINE)
+    assert re.match(
+        r"1\.\d\d GiB live, 1\.\d\d GiB reserved\nChange \d+", page.inner_text("#tooltip")
+    )
+    click(page, "#timeline button:last-of-type")
     assert shown() == whole
 
 
@@ -125,17 +168,17 @@ def test_the_map_shows_a_fragmented_segment_and_each_moment_has_its_own(ullage, 
     for address in blocks[1::2]:
         job.free(address)
     job.refuse(50 * MIB, 0, at(9))
-    page.open(report(ullage, save(ullage, job)))
-    assert "120.0 MiB is reserved but free, in 6 gaps" in page.text("#map")
-    assert "The largest is 20.0 MiB, and the request was 50.0 MiB" in page.text("#map")
+    show(page, report(ullage, save(ullage, job)))
+    assert "120.0 MiB is reserved but free, in 6 gaps" in page.inner_text("#map")
+    assert "The largest is 20.0 MiB, and the request was 50.0 MiB" in page.inner_text("#map")
     assert [colour_at(page, "#map canvas", 0.5, down) for down in (0.04, 0.12)] == [
         "--site-0",
         "--idle",
     ]
-    page.mouse("mouseMoved", "#map canvas", down=0.12)
-    assert page.text("#tooltip") == f"20.0 MiB free\nat {blocks[1]:#x}"
-    page.click("#holders button:nth-of-type(2)")
-    assert "240.0 MiB" in page.text("#holders h2") and "no gaps" in page.text("#map")
+    point_at(page, "#map canvas", down=0.12)
+    assert page.inner_text("#tooltip") == f"20.0 MiB free\nat {blocks[1]:#x}"
+    click(page, "#holders button:nth-of-type(2)")
+    assert "240.0 MiB" in page.inner_text("#holders h2") and "no gaps" in page.inner_text("#map")
 
 
 def save_a_later_trace(ullage, *rank):
@@ -148,12 +191,13 @@ def test_ranks_merge_and_the_one_that_failed_first_is_shown(ullage, page):
     names = [save(ullage, sample_snapshot(), f"rank{rank}.pickle") for rank in (10, 2)]
     names.append(save(ullage, leaking_job(), "rank3.pickle"))
     save_a_later_trace(ullage, 0)
-    page.open(report(ullage, *names, "run.trace"), width=400)
-    listed = re.findall(r"rank \d+, \S+", page.text("#overview"))
+    page.set_viewport_size({"width": 400, "height": 900})
+    show(page, report(ullage, *names, "run.trace"))
+    listed = re.findall(r"rank \d+, \S+", page.inner_text("#overview"))
     assert listed == ["rank 0, host", "rank 2, cuda:0", "rank 3, cuda:0", "rank 10, cuda:0"]
-    assert "rank3.pickle" in page.text("#verdict")
-    page.click("#overview tr:nth-child(2) button")
-    assert page.text("h1").startswith("cuda:0 peaked at 70.0 MiB")
+    assert "rank3.pickle" in page.inner_text("#verdict")
+    click(page, "#overview tr:nth-child(2) button")
+    assert page.inner_text("h1").startswith("cuda:0 peaked at 70.0 MiB")
     assert page.evaluate("document.documentElement.scrollWidth") <= 400
 
 
@@ -165,32 +209,32 @@ def test_the_rank_that_spilled_first_is_named_across_machines(ullage, page):
         (ullage.folder / f"{rank}.trace").write_bytes(
             b"".join([header, process, *records, *spills])
         )
-    page.open(report(ullage, "0.trace", "8.trace", "9.trace"))
-    assert "The first to run out was rank 8" in page.text("#overview")
-    assert page.text("#overview").count("spilled 2.0 MiB") == 2
-    assert page.text("h1").endswith(", and spilled")
+    show(page, report(ullage, "0.trace", "8.trace", "9.trace"))
+    assert "The first to run out was rank 8" in page.inner_text("#overview")
+    assert page.inner_text("#overview").count("spilled 2.0 MiB") == 2
+    assert page.inner_text("h1").endswith(", and spilled")
 
 
 def test_pytorchs_allocators_are_marked_as_cuda_only_for_the_host(ullage, page):
     save_a_later_trace(ullage)
-    page.open(report(ullage, "run.trace", save(ullage, leaking_job())))
+    show(page, report(ullage, "run.trace", save(ullage, leaking_job())))
     names = "[...document.querySelectorAll('#allocators td:first-child')].map((td) => td.innerText)"
     modes = ["PyTorch, default", "PyTorch, expandable segments"]
     assert page.evaluate(names) == ["ullage", *modes]
-    page.click("#overview button[title$='run.trace']")
+    click(page, "#overview button[title$='run.trace']")
     assert page.evaluate(names) == ["ullage", *(f"{mode} (CUDA only)" for mode in modes)]
     page.evaluate("navigator.clipboard.writeText = async (text) => { window.copied = text; }; 0")
-    page.click("#copy")
+    click(page, "#copy")
     assert page.evaluate("window.copied").count("(CUDA only)") == 2
 
 
 def test_the_live_peak_has_one_colour_in_both_tables(ullage, page):
-    page.open(report(ullage, *(save(ullage, leaking_job(), f"rank{n}.pickle") for n in (0, 1))))
+    show(page, report(ullage, *(save(ullage, leaking_job(), f"rank{n}.pickle") for n in (0, 1))))
     for table in ("#overview", "#allocators"):
         fills = f"[...document.querySelector('{table} .meter').querySelectorAll('.fill')]"
         colours = page.evaluate(f"{fills}.map((fill) => fill.style.background)")
         assert colours == ["var(--other)", "var(--accent)"]
-    assert "Blue is the live peak" in page.text("#allocators")
+    assert "Blue is the live peak" in page.inner_text("#allocators")
 
 
 def test_the_peaks_line_is_named_beside_a_refusal_and_only_while_it_is_drawn(ullage, page):
@@ -199,28 +243,30 @@ def test_the_peaks_line_is_named_beside_a_refusal_and_only_while_it_is_drawn(ull
     for address in blocks[:4]:
         job.free(address)
     job.refuse(200 * MIB, 0, at(2))
-    page.open(report(ullage, save(ullage, job)))
-    assert "live peak" in page.text("#timeline .legend")
-    page.drag(TIMELINE, 0.2, 0.4)
-    assert "live peak" not in page.text("#timeline .legend")
+    show(page, report(ullage, save(ullage, job)))
+    assert "live peak" in page.inner_text("#timeline .legend")
+    drag(page, TIMELINE, 0.2, 0.4)
+    assert "live peak" not in page.inner_text("#timeline .legend")
 
 
 def test_names_stay_text_on_the_page_and_in_the_markdown(ullage, page):
     name = "</script><!--<script>window.ran=1</script><img src=x>``` /* data */ \u2028\x1b"
     job = leaking_job(frames=[frame("<b>\udcff.py", 3, name)])
-    page.open(report(ullage, save(ullage, job, "<i>.pickle")))
-    page.click("summary")
-    assert name[:-3] in page.text("#holders .stack") and "<i>.pickle" in page.text("#verdict")
+    show(page, report(ullage, save(ullage, job, "<i>.pickle")))
+    click(page, "summary")
+    assert name[:-3] in page.inner_text("#holders .stack") and "<i>.pickle" in page.inner_text(
+        "#verdict"
+    )
     assert page.evaluate("[window.ran, document.querySelector('img, i')]") == [None, None]
 
     page.evaluate("navigator.clipboard.writeText = async (text) => { window.copied = text; }; 0")
-    page.click("#copy")
+    click(page, "#copy")
     opening, *lines, closing = page.evaluate("window.copied").split("\n")[:-1]
-    assert (opening, closing, lines[0]) == ("````text", "````", page.text("h1"))
+    assert (opening, closing, lines[0]) == ("````text", "````", page.inner_text("h1"))
     assert any(line.startswith("  400.0 MiB  <b>") for line in lines)
 
     page.evaluate("navigator.clipboard.writeText = async () => { throw new Error(); }; 0")
-    page.click("#copy")
+    click(page, "#copy")
     assert page.evaluate("document.querySelector('dialog[open] textarea').value === window.copied")
 
 
@@ -256,8 +302,8 @@ def test_a_million_events_take_under_10_mb_and_keep_their_peak(ullage, page):
     [view] = data_in(path)["views"]
     assert view["events"] >= 10**6
     assert max(accumulate(view["timeline"]["live"])) == 1024 * MIB
-    page.open(path)
-    assert "Each point is the highest of" in page.text("#timeline")
+    show(page, path)
+    assert "Each point is the highest of" in page.inner_text("#timeline")
 
 
 def test_many_small_blocks_are_joined_in_the_map_without_losing_a_byte(ullage):
@@ -280,10 +326,10 @@ def test_every_device_of_the_public_snapshots_is_shown_with_its_own_peaks(ullage
             assert max(accumulate(timeline["reserved"])) == view["recorded_reserved_peak_bytes"]
         for moment in view["moments"]:
             assert sum(piece[2] for piece in moment["map"]["pieces"]) == moment["live_bytes"]
-    page.open(path)
+    show(page, path)
     for row in range(1, len(views) + 1):
-        page.click(f"#overview tbody tr:nth-child({row}) button")
-        assert not re.search(r"NaN|undefined|\bnull\b|\[object", page.text("main"))
+        click(page, f"#overview tbody tr:nth-child({row}) button")
+        assert not re.search(r"NaN|undefined|\bnull\b|\[object", page.inner_text("main"))
 
 
 @pytest.mark.parametrize(
