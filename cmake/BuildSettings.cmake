@@ -13,7 +13,8 @@ set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
 
 # Compiling each target as one file takes a third of the time, most of which goes on headers. So
-# names in unnamed namespaces must differ within a target.
+# names in unnamed namespaces must differ within a target. The no-unity preset finds the includes
+# that this lets a file leave out.
 if(NOT DEFINED CMAKE_UNITY_BUILD)
   set(CMAKE_UNITY_BUILD ON)
   set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)

@@ -1,4 +1,4 @@
-# shellcheck shell=bash disable=SC2034,SC2154
+# shellcheck shell=bash disable=SC2154
 # AMD's headers, which HIP's double is built against and our own declarations are checked against.
 
 # Debian's package would pull in a compiler and a runtime, so it is only unpacked.
@@ -22,13 +22,18 @@ unpack_rocm7_headers() {
   rm -r "$1/wheel"
 }
 
-# Sets with_hip to the CMake options that name the headers.
+link_rocm5_headers() {
+  mkdir "$1"
+  ln -s "$(realpath "$2")" "$1/include"
+}
+
 need_hip_headers() {
-  local rocm5=${ULLAGE_ROCM5_INCLUDE_DIR:-$cache/rocm5/include} triton='triton==3.9.0'
-  if [[ -z ${ULLAGE_ROCM5_INCLUDE_DIR:-} ]]; then
+  local own=${ULLAGE_ROCM5_INCLUDE_DIR:-} triton='triton==3.9.0'
+  if [[ -n $own ]]; then
+    need_environment "$cache/rocm5" "$own" link_rocm5_headers "$cache/rocm5" "$own"
+  else
     command -v dpkg >/dev/null || fail "set ULLAGE_ROCM5_INCLUDE_DIR to the headers of a ROCm 5"
     need_environment "$cache/rocm5" libamdhip64-dev unpack_rocm5_headers "$cache/rocm5"
   fi
   need_environment "$cache/rocm7" "$triton" unpack_rocm7_headers "$cache/rocm7" "$triton"
-  with_hip=(-DULLAGE_ROCM5_INCLUDE_DIR="$rocm5" -DULLAGE_ROCM7_INCLUDE_DIR="$cache/rocm7/include")
 }

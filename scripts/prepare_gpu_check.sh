@@ -28,7 +28,7 @@ prepare_gpu_check() {
   need_wheels "$cache/pytest" pytest
   local programs="conformance_tests ullage_cuda_cost ullage_opencl_cost"
   target="ullage ullage_cli ullage_hooks _native $programs" \
-    build release "${with_tests[@]}" "${with_python[@]}"
+    build tests "${with_python[@]}"
 
   rm -rf "$1"
   copy_package build/release "$1/python/ullage"

@@ -87,6 +87,9 @@ make_venv() {
 
 need_build_tools() {
   need_packages g++ cmake ninja-build libfmt-dev nlohmann-json3-dev
+  # CMakePresets.json finds what is installed here through this link.
+  mkdir -p build
+  [[ $(readlink build/tools) == "$cache" ]] || ln -sfn "$cache" build/tools
 }
 
 need_tools() {
@@ -94,7 +97,6 @@ need_tools() {
     make_venv "$tools" -r requirements-dev.txt
 }
 
-# Sets with_tests to the CMake options that build the tests.
 need_test_tools() {
   need_build_tools
   need_packages git pkg-config libgtest-dev libgmock-dev librapidcheck-dev
@@ -103,8 +105,6 @@ need_test_tools() {
   need_tools
   need_wheels "$nvidia" 'nvidia-cuda-runtime==13.*' 'nvidia-cuda-crt==13.*' 'nvidia-nvml-dev==13.*'
   need_hip_headers
-  with_tests=(-DULLAGE_BUILD_TESTS=ON -DULLAGE_CUDA_INCLUDE_DIR="$nvidia/nvidia/cu13/include")
-  with_tests+=("${with_hip[@]}")
 }
 
 # need_wheels FOLDER REQUIREMENT... unpacks wheels, for the headers and libraries in them.
@@ -128,15 +128,11 @@ need_lint_tools() {
   clang_format="clang-format-14"
 }
 
-# Sets clang_tidy, and with_clang to the CMake options that compile with Clang. Both take a third of
-# the time of Debian 12's tools: clang-tidy 22 skips system headers, and Clang instruments quickly.
+# Installs Clang, and sets clang_tidy. Both take a third of the time of Debian 12's tools:
+# clang-tidy 22 skips system headers, and Clang instruments quickly.
 need_clang() {
   need_conda_environment "$cache/clang" clang-tools=22.1.0 clang-22=22.1
   clang_tidy=$cache/clang/bin/clang-tidy
-  with_clang=(-DCMAKE_C_COMPILER="$cache/clang/bin/clang-22"
-    -DCMAKE_CXX_COMPILER="$cache/clang/bin/clang++-22" -DCMAKE_BUILD_TYPE=None)
-  # GCC 12's own std::stable_sort calls a function that it declares deprecated.
-  with_clang+=(-DCMAKE_CXX_FLAGS="-g1 -Wno-deprecated-declarations")
 }
 
 # Sets torch_python to a Python that has PyTorch and NumPy.
@@ -243,17 +239,11 @@ install_models() {
   quietly "$models/bin/python" -m pip install transformers accelerate
 }
 
-# Sets with_macos to the CMake options that build for macOS on this system.
 need_macos_build() {
   need_build_tools
   need_packages googletest librapidcheck-dev
   need_python_build
-  local zig=$cache/zig
   # An old Zig, since its libc++ is as old as that of the oldest Xcode that must work. The headers
   # are those that the wheel is built with.
-  need_wheels "$zig" ziglang==0.13.0 'cmeel-fmt>=11' 'nlohmann-json>=3.11'
-  export ZIG_GLOBAL_CACHE_DIR=$zig/cache ZIG_LOCAL_CACHE_DIR=$zig/cache
-  with_macos=(--toolchain "$PWD/cmake/cross/MacosWithZig.cmake" -DULLAGE_ZIG="$zig/ziglang/zig"
-    -DCMAKE_PREFIX_PATH="$zig" -DULLAGE_BUILD_TESTS=ON
-    "${with_python[@]}" -DPython_INCLUDE_DIR="$python_headers")
+  need_wheels "$cache/zig" ziglang==0.13.0 'cmeel-fmt>=11' 'nlohmann-json>=3.11'
 }

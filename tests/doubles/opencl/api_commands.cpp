@@ -1,4 +1,5 @@
-// Commands that a queue runs. In each lambda, `tail` is the driver's wait count, wait list and event.
+// Commands that a queue runs. In each lambda, `tail` is the driver's wait count, wait list and
+// event.
 
 #include <algorithm>
 #include <span>
@@ -129,8 +130,8 @@ cl_int clEnqueueNDRangeKernel(cl_command_queue queue, cl_kernel kernel, cl_uint 
       command.use(buffer, Intent::write);
     }
     command.submit(event_out, CL_FALSE, [&](cl_command_queue real_queue, auto... tail) {
-      return DRIVER(clEnqueueNDRangeKernel)(real_queue, kernel, dimensions, offsets,
-                                            global_sizes, local_sizes, tail...);
+      return DRIVER(clEnqueueNDRangeKernel)(real_queue, kernel, dimensions, offsets, global_sizes,
+                                            local_sizes, tail...);
     });
   });
 }
@@ -150,4 +151,3 @@ cl_int clEnqueueBarrierWithWaitList(cl_command_queue queue, cl_uint wait_count,
     command.submit(event_out, CL_FALSE, DRIVER(clEnqueueBarrierWithWaitList));
   });
 }
-

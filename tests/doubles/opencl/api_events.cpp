@@ -144,4 +144,3 @@ cl_int clFinish(cl_command_queue handle) {
     state().awaited.join(enqueued);
   });
 }
-

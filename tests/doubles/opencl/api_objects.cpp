@@ -67,7 +67,8 @@ void describe_device(cl_device_id device, cl_device_info query, const Reply& rep
     // The largest free block comes second. It differs, so that reading the wrong one shows.
     reply.set(std::array<std::size_t, 2>{*settings.amd_free_kib, *settings.amd_free_kib / 2});
   } else if (query == CL_DEVICE_UUID_KHR && settings.nvidia) {
-    reply.set_bytes("\x00\x11\x22\x33\x44\x55\x66\x77\x88\x99\xaa\xbb\xcc\xdd\xee\xff", CL_UUID_SIZE_KHR);
+    reply.set_bytes("\x00\x11\x22\x33\x44\x55\x66\x77\x88\x99\xaa\xbb\xcc\xdd\xee\xff",
+                    CL_UUID_SIZE_KHR);
   } else if (query == CL_DEVICE_EXTENSIONS) {
     reply.set_text(extensions(device, settings));
   } else {
@@ -141,7 +142,8 @@ cl_command_queue clCreateCommandQueue(cl_context handle, cl_device_id device,
                                       cl_command_queue_properties properties, cl_int* error_out) {
   return serve(__func__, error_out, [&](Call& call) {
     const auto context = call.find<Context>(handle);
-    cl_command_queue real = checked(DRIVER(clCreateCommandQueue), context->real, device, properties);
+    cl_command_queue real =
+        checked(DRIVER(clCreateCommandQueue), context->real, device, properties);
     auto& queue = call.adopt<Queue>("queue", real);
     queue.context = context;
     queue.is_in_order = (properties & CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE) == 0;
