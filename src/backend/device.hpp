@@ -101,7 +101,7 @@ struct DriverFigures {
   std::optional<Bytes> this_process{};
 
   /// On unified memory, what is left of the share that the driver may take of the host's.
-  std::optional<Bytes> allowance{};
+  std::optional<Bytes> driver_share{};
 };
 
 /// A device that may not be in use yet. Thread-safe.

@@ -9,7 +9,7 @@
 namespace ullage::detail::os {
 
 void mark_as_ours(int descriptor) noexcept {
-  // It matters only for writes to a broken pipe, which then fail without a signal.
+  // The flag matters only for writes to a broken pipe, which then fail without a signal.
   ::fcntl(descriptor, F_SETNOSIGPIPE, 1);
 }
 

@@ -6,7 +6,7 @@
 
 namespace ullage::detail {
 
-/// The same error, read as `<what>: <its message>`.
+/// Copies an error, with the message `<what>: <its message>`.
 inline Error with_prefix(const std::string& what, const Error& error) {
   return {error.code(), what + ": " + error.what(), error.driver_code()};
 }

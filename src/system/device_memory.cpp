@@ -20,7 +20,7 @@ DeviceMemory account_for(const DriverFigures& driver, const OwnMemory& own,
 
   // On unified memory the driver takes the page cache for used, and knows of no container.
   const std::optional<Bytes> free = host ? std::min(excess_over(host->available, own.untouched),
-                                                    driver.allowance.value_or(kUnlimited))
+                                                    driver.driver_share.value_or(kUnlimited))
                                          : driver.free;
   if (free) {
     memory.free_bytes = std::min(*free, excess_over(memory.total_bytes, ours));

@@ -112,7 +112,7 @@ class CudaDriver final : public DeviceDriver {
     if (!had_context) {
       return had_context.error();
     }
-    const nvml::Figures managed = nvml::read(uuid_);
+    const nvml::Usage managed = nvml::read(uuid_);
     // A context that was made meanwhile would pass for a stranger's.
     const Result<bool> has_it_now = has_context();
     const bool is_steady = has_it_now && *has_it_now == *had_context;

@@ -71,7 +71,7 @@ class HipDriver final : public DeviceDriver {
     }
     // HIP can report more as free than it has in all.
     DriverFigures figures{.total = total_};
-    (is_unified() ? figures.allowance : figures.free) = std::min(*free, Bytes{total_});
+    (is_unified() ? figures.driver_share : figures.free) = std::min(*free, Bytes{total_});
     return figures;
   }
 

@@ -78,11 +78,11 @@ std::vector<ProcessInfo> list_processes(Code (*list)(Device, unsigned*, ProcessI
 }
 
 /// A sandbox may list all its processes under one id, whose figure is then nobody's own.
-void add_processes(const std::vector<ProcessInfo>& processes, Figures& figures) {
+void add_processes(const std::vector<ProcessInfo>& processes, Usage& usage) {
   std::set<unsigned> seen;
   for (const ProcessInfo& process : processes) {
     const bool is_known = seen.insert(process.pid).second && process.used != kNotAvailable;
-    figures.by_process[process.pid] = is_known ? std::optional<Bytes>(process.used) : std::nullopt;
+    usage.by_process[process.pid] = is_known ? std::optional<Bytes>(process.used) : std::nullopt;
   }
 }
 
@@ -97,36 +97,36 @@ bool is_available() {
   return loaded_api().has_value();
 }
 
-Figures read(const Uuid& uuid) {
+Usage read(const Uuid& uuid) {
   const std::optional<Api>& api = loaded_api();
   const std::optional<Device> device = api ? device_with(*api, uuid) : std::nullopt;
-  Figures figures;
+  Usage usage;
   if (!device) {
-    return figures;
+    return usage;
   }
   if (MemoryInfo memory{}; api->nvmlDeviceGetMemoryInfo(*device, &memory) == kSuccess) {
-    figures.free = memory.free;
+    usage.free = memory.free;
   }
   // The clients of MPS have a list of their own, and the usual one has their server.
   for (const auto list : {api->nvmlDeviceGetComputeRunningProcesses_v3,
                           api->nvmlDeviceGetMPSComputeRunningProcesses_v3}) {
-    add_processes(list_processes(list, *device), figures);
+    add_processes(list_processes(list, *device), usage);
   }
-  return figures;
+  return usage;
 }
 
-std::optional<Bytes> bytes_under_own_pid(const Figures& figures) {
-  const auto entry = figures.by_process.find(static_cast<unsigned>(::getpid()));
-  return entry != figures.by_process.end() ? entry->second : std::nullopt;
+std::optional<Bytes> bytes_under_own_pid(const Usage& usage) {
+  const auto entry = usage.by_process.find(static_cast<unsigned>(::getpid()));
+  return entry != usage.by_process.end() ? entry->second : std::nullopt;
 }
 
-std::optional<Bytes> OwnEntry::bytes_in(const Figures& figures, bool has_context) {
+std::optional<Bytes> OwnEntry::bytes_in(const Usage& usage, bool has_context) {
   const std::lock_guard guard(mutex_);
   if (!has_context) {
     strangers_.clear();
   }
   std::vector<unsigned> newcomers;
-  for (const auto& [id, used] : figures.by_process) {
+  for (const auto& [id, used] : usage.by_process) {
     if (!has_context) {
       strangers_.insert(id);
     } else if (!strangers_.contains(id)) {
@@ -136,20 +136,20 @@ std::optional<Bytes> OwnEntry::bytes_in(const Figures& figures, bool has_context
   if (!has_context) {
     return 0;
   }
-  if (id_ && !figures.by_process.contains(*id_)) {
+  if (id_ && !usage.by_process.contains(*id_)) {
     id_.reset();
   }
   const auto own_pid = static_cast<unsigned>(::getpid());
   // A context shows in NVML a moment before the driver admits to it, so our own id always counts,
   // unless a newcomer suggests that it is a namesake's.
-  const bool is_listed = figures.by_process.contains(own_pid);
+  const bool is_listed = usage.by_process.contains(own_pid);
   if (!id_ && is_listed && (!strangers_.contains(own_pid) || newcomers.empty())) {
     id_ = own_pid;
   } else if (!id_ && newcomers.size() == 1) {
     id_ = newcomers.front();
   }
-  const auto entry = id_ ? figures.by_process.find(*id_) : figures.by_process.end();
-  return entry != figures.by_process.end() ? entry->second : std::nullopt;
+  const auto entry = id_ ? usage.by_process.find(*id_) : usage.by_process.end();
+  return entry != usage.by_process.end() ? entry->second : std::nullopt;
 }
 
 }  // namespace ullage::detail::nvml

@@ -58,7 +58,7 @@ class OpenClDriver final : public DeviceDriver {
       }
     } else if (has_extension("cl_khr_device_uuid")) {
       if (const std::optional<nvml::Uuid> uuid = ask<nvml::Uuid>(kDeviceUuid)) {
-        const nvml::Figures managed = nvml::read(*uuid);
+        const nvml::Usage managed = nvml::read(*uuid);
         figures.free = managed.free;
         figures.this_process = nvml::bytes_under_own_pid(managed);
       }

@@ -146,7 +146,7 @@ class OwnPools final : public Framework {
     if (!figures) {
       return figures.error();
     }
-    return DeviceCapacity{figures->total, figures->free, gpu.info().unified, figures->allowance};
+    return DeviceCapacity{figures->total, figures->free, gpu.info().unified, figures->driver_share};
   }
 };
 
