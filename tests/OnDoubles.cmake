@@ -14,7 +14,7 @@ target_compile_definitions(uses_hip_doubles INTERFACE ULLAGE_DOUBLES="${doubles}
 add_dependencies(uses_hip_doubles hip_doubles)
 
 # The back ends, on doubles that they find already loaded.
-ullage_tests(backend_tests "ullage;cuda_double;nvml_double;opencl_shim;uses_hip_doubles"
+ullage_tests(backend_tests "ullage;cuda_double;nvml_double;opencl_double;uses_hip_doubles"
   backend/cuda/memory_test.cpp backend/cuda/process_test.cpp backend/cuda/tier_test.cpp
   backend/cuda/timer_test.cpp
   backend/hip/fault_test.cpp backend/hip/release_test.cpp doubles/hip/double_test.cpp
@@ -29,7 +29,7 @@ target_sources(conformance_tests PRIVATE
   backend/conformance/cuda_test.cpp backend/conformance/opencl_kernel.cpp)
 target_include_directories(conformance_tests SYSTEM PRIVATE ${ULLAGE_CUDA_INCLUDE_DIR})
 target_compile_definitions(conformance_tests PRIVATE CL_TARGET_OPENCL_VERSION=120)
-add_dependencies(conformance_tests cuda_double nvml_double hip_doubles metal_double opencl_shim)
+add_dependencies(conformance_tests cuda_double nvml_double hip_doubles metal_double opencl_double)
 ullage_discover(conformance_tests ""
   "LD_LIBRARY_PATH=${doubles}/cuda:${doubles}/hip7:${doubles}/nvml:${doubles}/opencl:${doubles}/metal")
 ullage_discover(conformance_tests "Rocm5." "LD_LIBRARY_PATH=${doubles}/hip5"

@@ -39,7 +39,7 @@ def doubles(build):
             "ULLAGE_CUDA_DOUBLE": cuda,
             "ULLAGE_HIP_DOUBLE": hip,
             "ULLAGE_METAL_DOUBLE": metal,
-            "ULLAGE_OPENCL_SHIM": opencl,
+            "ULLAGE_OPENCL_DOUBLE": opencl,
         }
 
     return environment

@@ -6,7 +6,7 @@ import torch
 import ullage
 from facts import needs
 
-# The first is PyTorch's alone, as the control.
+# "pytorch" runs without ullage, as the control.
 NAMES = ("pytorch", "native", "expandable", "ullage")
 
 # For what PyTorch's expandable segments do not do, and docs/pytorch.md lists.

@@ -42,7 +42,7 @@ def test_the_process_fills_its_budget_and_no_more(mode, budget, double):
 
 
 @pytest.mark.double("nvml_pid_offset=1000,other_process_bytes=1GiB")
-def test_the_context_is_measured_in_a_container_too(mode, double):
+def test_the_context_is_measured_in_a_container(mode, double):
     install(mode, "1GiB")
     assert "context and libraries 256.0 MiB" in fill_up()[1]
 

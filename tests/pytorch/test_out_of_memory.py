@@ -24,7 +24,7 @@ def test_the_message_begins_as_libraries_expect():
     assert run_out_of_memory().startswith("CUDA out of memory.")
 
 
-def test_an_absurd_size_is_out_of_memory_too():
+def test_an_absurd_size_is_out_of_memory():
     with pytest.raises(torch.OutOfMemoryError, match=r"^CUDA out of memory\."):
         empty(2**62)
 

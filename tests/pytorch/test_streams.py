@@ -47,7 +47,7 @@ def test_a_recorded_block_is_not_reused_under_pending_work(size, readers):
     assert all(holds(copy, 7) for copy in copies)
 
 
-def test_work_queued_after_record_stream_is_covered_too():
+def test_work_queued_after_record_stream_is_covered():
     source, stream = filled(MIB, 7), torch.cuda.Stream()
     source[KIB:].record_stream(stream)
     copy = copy_later(source, stream)

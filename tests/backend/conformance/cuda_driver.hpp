@@ -7,7 +7,7 @@
 
 #include <ullage/ullage.hpp>
 
-// The second step lets cuda.h turn a name into its current version's.
+// Quoting in two steps lets cuda.h first turn a name into its current version's.
 #define QUOTED(name) #name
 // NOLINTNEXTLINE(bugprone-macro-parentheses)
 #define CUDA(name) reinterpret_cast<decltype(&name)>(::dlsym(cuda_driver(), QUOTED(name)))

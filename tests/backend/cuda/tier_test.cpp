@@ -137,7 +137,7 @@ TEST_F(TiersOnCuda, ARivalThatTakesTheMemoryCostsOnlyARetry) {
   const VariedBlock large = tagged_block("kv", pool, 10 * kMiB, 2);
   ASSERT_THAT(pause("kv"), Succeeds());
 
-  // It leaves room for the first few pages.
+  // The other process leaves room for only the first few pages.
   cuda_double::configure("other_process_bytes=7930MiB");
   EXPECT_THAT(resume("kv"), FailsWith(ErrorCode::out_of_memory, "cannot resume 'kv' on cuda:0"));
   EXPECT_EQ(cuda_double::bytes_in_use(0), 0U);

@@ -9,18 +9,18 @@ namespace {
 using detail::kMiB;
 using ::testing::IsEmpty;
 
-/// The library on the shim over PoCL. A test must break no rule and leave no buffer behind.
+/// The library on the double over PoCL. A test must break no rule and leave no buffer behind.
 class OnOpenCl : public ::testing::Test {
  protected:
   void SetUp() override {
-    if (opencl_shim::calls() > 0) {
+    if (opencl_double::calls() > 0) {
       GTEST_SKIP() << "a process loads its driver once, so run these with ctest";
     }
   }
 
   void TearDown() override {
-    EXPECT_THAT(opencl_shim::take_violations(), IsEmpty());
-    EXPECT_EQ(opencl_shim::bytes_in_use(), 0U);
+    EXPECT_THAT(opencl_double::take_violations(), IsEmpty());
+    EXPECT_EQ(opencl_double::bytes_in_use(), 0U);
     EXPECT_EQ(leaked("sub-buffer"), 0);
   }
 
@@ -28,7 +28,7 @@ class OnOpenCl : public ::testing::Test {
   static Pool make_pool() { return Pool::create({.device = "opencl:0"}).value(); }
 
   static std::ptrdiff_t leaked(std::string_view kind) {
-    const std::vector<std::string> leaks = opencl_shim::leaks();
+    const std::vector<std::string> leaks = opencl_double::leaks();
     return std::count_if(leaks.begin(), leaks.end(),
                          [&](const std::string& leak) { return leak.starts_with(kind); });
   }
@@ -48,24 +48,24 @@ class OnOpenCl : public ::testing::Test {
 };
 
 TEST_F(OnOpenCl, ALazyFailureComesAtAllocationWhereverTheDriverReportsIt) {
-  opencl_shim::configure("discrete=1");
+  opencl_double::configure("discrete=1");
   const Pool pool = make_pool();
   const auto refused = FailsWith(ErrorCode::out_of_memory, "The driver refused the memory");
-  opencl_shim::fail("clCreateBuffer", CL_OUT_OF_HOST_MEMORY, 0, 3);
+  opencl_double::fail("clCreateBuffer", CL_OUT_OF_HOST_MEMORY, 0, 3);
   EXPECT_THAT(pool.allocate(4 * kMiB), refused);
-  opencl_shim::fail("clEnqueueMigrateMemObjects", CL_MEM_OBJECT_ALLOCATION_FAILURE, 0, 3);
+  opencl_double::fail("clEnqueueMigrateMemObjects", CL_MEM_OBJECT_ALLOCATION_FAILURE, 0, 3);
   EXPECT_THAT(pool.allocate(4 * kMiB), refused);
-  opencl_shim::fail_at_completion("clEnqueueMigrateMemObjects", CL_OUT_OF_RESOURCES, 0, 3);
+  opencl_double::fail_at_completion("clEnqueueMigrateMemObjects", CL_OUT_OF_RESOURCES, 0, 3);
   EXPECT_THAT(pool.allocate(4 * kMiB), refused);
   EXPECT_EQ(leaked("buffer") + leaked("event"), 0);
 
   const Block block = pool.allocate(4 * kMiB).value();
-  EXPECT_EQ(opencl_shim::bytes_in_use(), 4 * kMiB);
+  EXPECT_EQ(opencl_double::bytes_in_use(), 4 * kMiB);
   EXPECT_EQ(block.data(), nullptr);
 }
 
 TEST_F(OnOpenCl, AFullDeviceGetsIdleSlabsBack) {
-  opencl_shim::configure("discrete=1,total_bytes=67108864,largest_buffer_bytes=67108864");
+  opencl_double::configure("discrete=1,total_bytes=67108864,largest_buffer_bytes=67108864");
   const Pool pool = make_pool();
   const Block first = pool.allocate(30 * kMiB).value();
   ASSERT_THAT(pool.fill(first, std::byte{1}), Succeeds());
@@ -77,7 +77,7 @@ TEST_F(OnOpenCl, AFullDeviceGetsIdleSlabsBack) {
 }
 
 TEST_F(OnOpenCl, NoSlabPassesThePerBufferLimit) {
-  opencl_shim::configure("largest_buffer_bytes=4194304");
+  opencl_double::configure("largest_buffer_bytes=4194304");
   const Pool pool = make_pool();
   for (int count = 0; count < 40; ++count) {
     ASSERT_THAT(pool.allocate(count % 2 == 0 ? 4 * kMiB : 2 * kMiB), Succeeds());
@@ -96,7 +96,7 @@ TEST_F(OnOpenCl, SubBuffersAreKeptWhileSizesRepeat) {
   for (const std::size_t size : {1000UL, 1000UL, 1000UL, 3000UL, 3000UL}) {
     step(size);
   }
-  EXPECT_EQ(opencl_shim::calls("clCreateSubBuffer"), 2U);
+  EXPECT_EQ(opencl_double::calls("clCreateSubBuffer"), 2U);
   EXPECT_EQ(leaked("sub-buffer"), 1);
 }
 
@@ -124,7 +124,7 @@ TEST_F(OnOpenCl, OnlyTheLatestOfTheCallersQueuesAreKept) {
     clFinish(queue);
     clReleaseCommandQueue(queue);
   }
-  EXPECT_EQ(opencl_shim::calls("clRetainCommandQueue"), 100U);
+  EXPECT_EQ(opencl_double::calls("clRetainCommandQueue"), 100U);
   // The device has two of its own.
   EXPECT_EQ(leaked("queue"), 2 + 64);
 }
@@ -146,7 +146,7 @@ TEST_F(OnOpenCl, APinnedPoolOutlastsTheCallersOwnCopy) {
 
 TEST_F(OnOpenCl, AKernelsFaultIsNotCalledAShortageOrABadQueue) {
   for (const cl_int code : {CL_OUT_OF_RESOURCES, CL_INVALID_COMMAND_QUEUE}) {
-    opencl_shim::fail("clFinish", code);
+    opencl_double::fail("clFinish", code);
     EXPECT_THAT(device().synchronize(), FailsWith(ErrorCode::system, "queued work failed"));
   }
 }
@@ -169,7 +169,7 @@ TEST_F(OnOpenCl, QueuesThatCannotBeOrderedAreRefused) {
 
 TEST_F(OnOpenCl, MemoryComesBackEvenIfItsMarkerFailsOrCannotBeMade) {
   const Pool pool = Pool::create({.device = "opencl:0", .budget_bytes = 8 * kMiB}).value();
-  for (const auto fail : {opencl_shim::fail, opencl_shim::fail_at_completion}) {
+  for (const auto fail : {opencl_double::fail, opencl_double::fail_at_completion}) {
     const HeldStream stream = device().create_stream().value();
     const Block block = pool.allocate(8 * kMiB, stream).value();
     ASSERT_THAT(pool.fill(block, std::byte{1}, stream), Succeeds());
@@ -184,25 +184,25 @@ TEST_F(OnOpenCl, MemoryComesBackEvenIfItsMarkerFailsOrCannotBeMade) {
 }
 
 TEST_F(OnOpenCl, OnlyADiscreteDeviceStagesCopies) {
-  opencl_shim::configure("discrete=1");
+  opencl_double::configure("discrete=1");
   const Pool pool = make_pool();
   const std::vector<std::byte> bytes = varied_bytes(9 * kMiB);
   const Block block = pool.allocate(bytes.size()).value();
   ASSERT_THAT(pool.upload(bytes, block), Succeeds());
   EXPECT_TRUE(holds(pool, block, bytes));
-  EXPECT_EQ(opencl_shim::calls("clEnqueueWriteBuffer"), 5U);
+  EXPECT_EQ(opencl_double::calls("clEnqueueWriteBuffer"), 5U);
 }
 
 TEST_F(OnOpenCl, FreeMemoryIsUnknownUnlessTheVendorTells) {
-  opencl_shim::configure("discrete=1");
+  opencl_double::configure("discrete=1");
   EXPECT_EQ(device().memory()->free_bytes, std::nullopt);
-  opencl_shim::configure("amd_free_kib=2048");
+  opencl_double::configure("amd_free_kib=2048");
   EXPECT_EQ(device().memory()->free_bytes, 2 * kMiB);
-  EXPECT_EQ(opencl_shim::calls("clCreateContext"), 0U);
+  EXPECT_EQ(opencl_double::calls("clCreateContext"), 0U);
 }
 
 TEST_F(OnOpenCl, FreeMemoryOfAnNvidiaDeviceComesFromNvml) {
-  opencl_shim::configure("discrete=1,nvidia=1,total_bytes=17179869184");
+  opencl_double::configure("discrete=1,nvidia=1,total_bytes=17179869184");
   EXPECT_THAT(device().memory()->free_bytes, ::testing::Optional(::testing::Gt(0U)));
 }
 

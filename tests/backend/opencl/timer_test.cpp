@@ -31,12 +31,12 @@ class TimerOnOpenCl : public ::testing::Test {
   using Clock = std::chrono::steady_clock;
 
   void SetUp() override {
-    if (opencl_shim::calls() > 0) {
+    if (opencl_double::calls() > 0) {
       GTEST_SKIP() << "a process loads its driver once, so run these with ctest";
     }
   }
 
-  void TearDown() override { EXPECT_THAT(opencl_shim::take_violations(), ::testing::IsEmpty()); }
+  void TearDown() override { EXPECT_THAT(opencl_double::take_violations(), ::testing::IsEmpty()); }
 
   static Device device() { return Device::open("opencl:0").value(); }
 
@@ -59,7 +59,7 @@ class TimerOnOpenCl : public ::testing::Test {
 
     const Clock::time_point before = Clock::now();
     earlier.finish();
-    while (opencl_shim::pending_callbacks() > 1) {
+    while (opencl_double::pending_callbacks() > 1) {
       std::this_thread::yield();
     }
     std::this_thread::sleep_for(kWork);
@@ -85,11 +85,11 @@ TEST_F(TimerOnOpenCl, CountsOnlyTheWorkBetweenItsMarksOnAQueueWithProfiling) {
 }
 
 TEST_F(TimerOnOpenCl, ReportsFailedCallsAndFailedWork) {
-  opencl_shim::fail("clSetEventCallback", CL_OUT_OF_HOST_MEMORY);
+  opencl_double::fail("clSetEventCallback", CL_OUT_OF_HOST_MEMORY);
   EXPECT_THAT(DeviceTimer::start(device()), FailsWith(ErrorCode::out_of_memory, "Callback"));
 
   const DeviceTimer timer = DeviceTimer::start(device()).value();
-  opencl_shim::fail_at_completion("clEnqueueMarkerWithWaitList", CL_OUT_OF_RESOURCES);
+  opencl_double::fail_at_completion("clEnqueueMarkerWithWaitList", CL_OUT_OF_RESOURCES);
   ASSERT_THAT(timer.stop(), Succeeds());
   EXPECT_THAT(timer.seconds(), FailsWith(ErrorCode::system, "queued work failed"));
 }
@@ -101,7 +101,7 @@ TEST_F(OpenClDeviceType, PoclIsAProcessor) {
 }
 
 TEST_F(OpenClDeviceType, AGpuIsNotAProcessor) {
-  opencl_shim::configure("discrete=1");
+  opencl_double::configure("discrete=1");
   EXPECT_FALSE(device().info().is_cpu);
 }
 

@@ -6,7 +6,7 @@
 
 #include "doubles/opencl/command.hpp"
 
-using namespace ullage::testing::opencl_shim;
+using namespace ullage::testing::opencl_double;
 
 cl_int clEnqueueMigrateMemObjects(cl_command_queue queue, cl_uint count, const cl_mem* buffers,
                                   cl_mem_migration_flags flags, cl_uint wait_count,

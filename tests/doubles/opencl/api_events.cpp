@@ -7,14 +7,14 @@
 #include "doubles/opencl/call.hpp"
 #include "doubles/opencl/control.hpp"
 
-using namespace ullage::testing::opencl_shim;
+using namespace ullage::testing::opencl_double;
 
 namespace {
 
-/// Not under the shim's lock, since the driver may call back from inside any call.
+/// Not under the double's lock, since the driver may call back from inside any call.
 std::atomic<int> callbacks_to_come = 0;
 
-/// Gives a callback the shim's handle and status in place of the driver's.
+/// Gives a callback the double's handle and status in place of the driver's.
 struct Relay {
   void (*callback)(cl_event, cl_int, void*);
   void* argument;
@@ -31,7 +31,7 @@ struct Relay {
 
 }  // namespace
 
-int ullage::testing::opencl_shim::pending_callbacks() {
+int ullage::testing::opencl_double::pending_callbacks() {
   return callbacks_to_come;
 }
 

@@ -7,7 +7,7 @@
 
 #include "doubles/opencl/call.hpp"
 
-using namespace ullage::testing::opencl_shim;
+using namespace ullage::testing::opencl_double;
 
 namespace {
 
@@ -62,7 +62,7 @@ void describe_device(cl_device_id device, cl_device_info query, const Reply& rep
   } else if (query == CL_DEVICE_HOST_UNIFIED_MEMORY && settings.discrete) {
     reply.set<cl_bool>(CL_FALSE);
   } else if (query == CL_DEVICE_VERSION && settings.version) {
-    reply.set_text("OpenCL " + *settings.version + " shim");
+    reply.set_text("OpenCL " + *settings.version + " double");
   } else if (query == CL_DEVICE_GLOBAL_FREE_MEMORY_AMD && settings.amd_free_kib) {
     // The largest free block comes second. It differs, so that reading the wrong one shows.
     reply.set(std::array<std::size_t, 2>{*settings.amd_free_kib, *settings.amd_free_kib / 2});

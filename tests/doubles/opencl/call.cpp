@@ -6,7 +6,7 @@
 #include <cstdlib>
 #include <utility>
 
-namespace ullage::testing::opencl_shim {
+namespace ullage::testing::opencl_double {
 namespace {
 
 /// A mistake in a loop should not fill the log.
@@ -17,7 +17,7 @@ thread_local bool is_exiting = false;
 }  // namespace
 
 void die(const std::string& message) {
-  static_cast<void>(std::fprintf(stderr, "OpenCL shim: %s\n", message.c_str()));
+  static_cast<void>(std::fprintf(stderr, "OpenCL double: %s\n", message.c_str()));
   std::abort();
 }
 
@@ -87,4 +87,4 @@ void Call::unlock() {
   }
 }
 
-}  // namespace ullage::testing::opencl_shim
+}  // namespace ullage::testing::opencl_double

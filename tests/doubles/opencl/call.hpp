@@ -3,9 +3,9 @@
 #include "doubles/opencl/state.hpp"
 
 /// The system's own function of this name.
-#define DRIVER(name) ::ullage::testing::opencl_shim::driver_function<name>(#name)
+#define DRIVER(name) ::ullage::testing::opencl_double::driver_function<name>(#name)
 
-namespace ullage::testing::opencl_shim {
+namespace ullage::testing::opencl_double {
 
 [[noreturn]] void die(const std::string& message);
 
@@ -45,7 +45,7 @@ auto checked(Function function, Arguments... arguments) {
 /// Whether that many more bytes fit in the device's memory.
 bool has_room(cl_device_id device, std::uint64_t bytes);
 
-/// One call into the shim. It holds the lock, except inside `unlocked`.
+/// One call into the double. It holds the lock, except inside `unlocked`.
 class Call {
  public:
   explicit Call(const char* function) : function_(function), lock_(state().mutex) {}
@@ -131,4 +131,4 @@ auto serve(const char* function, cl_int* error_out, Body body) {
   return result;
 }
 
-}  // namespace ullage::testing::opencl_shim
+}  // namespace ullage::testing::opencl_double

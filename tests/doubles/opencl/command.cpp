@@ -4,7 +4,7 @@
 #include <span>
 #include <utility>
 
-namespace ullage::testing::opencl_shim {
+namespace ullage::testing::opencl_double {
 namespace {
 
 bool contains(const Mapping& mapping, const void* address) {
@@ -150,4 +150,4 @@ cl_int Command::wait(cl_event real_event, cl_int final_status) {
   return final_status == CL_COMPLETE ? outcome : CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST;
 }
 
-}  // namespace ullage::testing::opencl_shim
+}  // namespace ullage::testing::opencl_double

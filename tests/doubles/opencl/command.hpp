@@ -4,7 +4,7 @@
 
 #include "doubles/opencl/call.hpp"
 
-namespace ullage::testing::opencl_shim {
+namespace ullage::testing::opencl_double {
 
 enum class Intent { read, write };
 
@@ -51,4 +51,4 @@ class Command {
   Clock clock_;
 };
 
-}  // namespace ullage::testing::opencl_shim
+}  // namespace ullage::testing::opencl_double

@@ -7,7 +7,7 @@
 
 #include "doubles/opencl/call.hpp"
 
-namespace ullage::testing::opencl_shim {
+namespace ullage::testing::opencl_double {
 namespace {
 
 /// Aborts on a misspelt name, which would let a test pass without testing anything.
@@ -37,7 +37,7 @@ void apply(Settings& settings, const std::string& key, const std::string& value)
 
 [[gnu::constructor]] void configure_from_environment() {
   // NOLINTNEXTLINE(concurrency-mt-unsafe): only a concurrent setenv could disturb it.
-  if (const char* settings = std::getenv("ULLAGE_OPENCL_SHIM")) {
+  if (const char* settings = std::getenv("ULLAGE_OPENCL_DOUBLE")) {
     configure(settings);
   }
 }
@@ -45,7 +45,7 @@ void apply(Settings& settings, const std::string& key, const std::string& value)
 [[gnu::destructor]] void report_untaken_violations() {
   const std::vector<std::string> violations = take_violations();
   for (const std::string& violation : violations) {
-    static_cast<void>(std::fprintf(stderr, "OpenCL shim: %s\n", violation.c_str()));
+    static_cast<void>(std::fprintf(stderr, "OpenCL double: %s\n", violation.c_str()));
   }
   if (!violations.empty()) {
     static_cast<void>(std::fflush(nullptr));
@@ -109,4 +109,4 @@ std::vector<std::string> leaks() {
   return lines;
 }
 
-}  // namespace ullage::testing::opencl_shim
+}  // namespace ullage::testing::opencl_double

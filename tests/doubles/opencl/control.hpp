@@ -24,9 +24,9 @@
 #include <string_view>
 #include <vector>
 
-namespace ullage::testing::opencl_shim {
+namespace ullage::testing::opencl_double {
 
-/// Takes "key=value,key=value", as does ULLAGE_OPENCL_SHIM at load. Other keys keep their values.
+/// Takes "key=value,key=value", as does ULLAGE_OPENCL_DOUBLE at load. Other keys keep their values.
 /// A bad setting aborts.
 ///
 ///   total_bytes           the device's memory
@@ -61,4 +61,4 @@ std::vector<std::string> take_violations();
 /// with that word.
 std::vector<std::string> leaks();
 
-}  // namespace ullage::testing::opencl_shim
+}  // namespace ullage::testing::opencl_double

@@ -1,4 +1,4 @@
-// Each violation is caught, since a check that never fired would let every test on the shim pass.
+// Each violation is caught, since a check that never fired would let every test on the double pass.
 // The back end's own tests show that faults and settings work.
 
 #include <array>
@@ -16,11 +16,11 @@ extern "C" [[gnu::visibility("default")]] const char* __lsan_default_suppression
   return "leak:libpocl.so";
 }
 
-namespace ullage::testing::opencl_shim {
+namespace ullage::testing::opencl_double {
 namespace {
 
 /// A context with two queues and a buffer. Each test is a process, so none releases what it makes.
-class OpenClShim : public ::testing::Test {
+class OpenClDouble : public ::testing::Test {
  protected:
   void SetUp() override {
     GTEST_FLAG_SET(death_test_style, "threadsafe");  // A forked child has no driver threads.
@@ -82,7 +82,7 @@ class OpenClShim : public ::testing::Test {
   std::size_t reads = 0;
 };
 
-TEST_F(OpenClShim, HoldsWorkUntilItIsFlushedAndCatchesAnEarlierPollOrWait) {
+TEST_F(OpenClDouble, HoldsWorkUntilItIsFlushedAndCatchesAnEarlierPollOrWait) {
   write(first, target);
   cl_event held = read(first, target);
   std::this_thread::sleep_for(std::chrono::milliseconds(50));
@@ -93,7 +93,7 @@ TEST_F(OpenClShim, HoldsWorkUntilItIsFlushedAndCatchesAnEarlierPollOrWait) {
   expect_violation("of unflushed queue");
 }
 
-TEST_F(OpenClShim, CatchesARaceWhenEitherSideWrites) {
+TEST_F(OpenClDouble, CatchesARaceWhenEitherSideWrites) {
   read(first, target);
   read(second, target);
   expect_lawful();
@@ -103,7 +103,7 @@ TEST_F(OpenClShim, CatchesARaceWhenEitherSideWrites) {
   expect_violation("earlier clEnqueueFillBuffer");
 }
 
-TEST_F(OpenClShim, CatchesARaceBetweenSubBuffersOnlyIfTheyOverlap) {
+TEST_F(OpenClDouble, CatchesARaceBetweenSubBuffersOnlyIfTheyOverlap) {
   write(first, part({1024, 1024}));
   write(second, part({0, 1024}));
   expect_lawful();
@@ -113,7 +113,7 @@ TEST_F(OpenClShim, CatchesARaceBetweenSubBuffersOnlyIfTheyOverlap) {
   expect_violation("unordered use of buffer");
 }
 
-TEST_F(OpenClShim, TakesOrderFromEventsAndWaitsButNotFromPolls) {
+TEST_F(OpenClDouble, TakesOrderFromEventsAndWaitsButNotFromPolls) {
   cl_event event = write(first, target);
   clFlush(first);
   event = write(second, target, event);
@@ -129,7 +129,7 @@ TEST_F(OpenClShim, TakesOrderFromEventsAndWaitsButNotFromPolls) {
   expect_violation("unordered use");
 }
 
-TEST_F(OpenClShim, CountsAKernelAsWritingItsBuffers) {
+TEST_F(OpenClDouble, CountsAKernelAsWritingItsBuffers) {
   const char* source = "kernel void set(global char* to) { *to = 1; }";
   cl_program program = clCreateProgramWithSource(context, 1, &source, nullptr, nullptr);
   ASSERT_EQ(clBuildProgram(program, 1, &device, "", nullptr, nullptr), CL_SUCCESS);
@@ -141,7 +141,7 @@ TEST_F(OpenClShim, CountsAKernelAsWritingItsBuffers) {
   expect_violation("clEnqueueNDRangeKernel: unordered use");
 }
 
-TEST_F(OpenClShim, CatchesEachMisuseOfAMapping) {
+TEST_F(OpenClDouble, CatchesEachMisuseOfAMapping) {
   cl_mem pinned = buffer(CL_MEM_ALLOC_HOST_PTR);
   void* address =
       clEnqueueMapBuffer(first, pinned, CL_TRUE, CL_MAP_WRITE, 0, 1, 0, nullptr, nullptr, nullptr);
@@ -154,24 +154,24 @@ TEST_F(OpenClShim, CatchesEachMisuseOfAMapping) {
   expect_violation("a transfer may still use");
 }
 
-TEST_F(OpenClShim, RefusesAReleasedObject) {
+TEST_F(OpenClDouble, RefusesAReleasedObject) {
   clReleaseMemObject(target);
   EXPECT_EQ(write(first, target), nullptr);
   expect_violation("already released");
 }
 
-TEST_F(OpenClShim, CatchesACommandOnAnOutOfOrderQueue) {
+TEST_F(OpenClDouble, CatchesACommandOnAnOutOfOrderQueue) {
   second = clCreateCommandQueue(context, device, CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE, nullptr);
   write(second, target);
   expect_violation("out-of-order");
 }
 
-TEST_F(OpenClShim, AbortsOnAMisspeltControl) {
+TEST_F(OpenClDouble, AbortsOnAMisspeltControl) {
   EXPECT_DEATH(configure("total=1"), "unknown setting 'total'");
   EXPECT_DEATH(fail("clFlash", CL_OUT_OF_RESOURCES), "unknown function clFlash");
 }
 
-TEST(OpenClShimExit, ACallFromAGlobalDestructorFailsTheProcess) {
+TEST(OpenClDoubleExit, ACallFromAGlobalDestructorFailsTheProcess) {
   GTEST_FLAG_SET(death_test_style, "threadsafe");
   const auto call_during_exit = [] {
     static_cast<void>(std::atexit([] { clReleaseEvent(nullptr); }));
@@ -182,4 +182,4 @@ TEST(OpenClShimExit, ACallFromAGlobalDestructorFailsTheProcess) {
 }
 
 }  // namespace
-}  // namespace ullage::testing::opencl_shim
+}  // namespace ullage::testing::opencl_double

@@ -1,5 +1,5 @@
-// What the shim knows. Callers get handles of the shim's own, which are never reused: the driver's
-// addresses are, and a stale one could pass for a new object.
+// What the double knows. Callers get handles of the double's own, which are never reused: the
+// driver's addresses are, and a stale one could pass for a new object.
 
 #pragma once
 
@@ -15,7 +15,7 @@
 
 #include "doubles/clock.hpp"
 
-namespace ullage::testing::opencl_shim {
+namespace ullage::testing::opencl_double {
 
 using driver_model::Clock;
 using driver_model::Mark;
@@ -183,4 +183,4 @@ inline Storage::~Storage() {
   state().used_bytes -= is_counted ? size : 0;
 }
 
-}  // namespace ullage::testing::opencl_shim
+}  // namespace ullage::testing::opencl_double

@@ -174,11 +174,11 @@ class Metal(_Double):
 class OpenCl(_Double):
     """PoCL, dressed as a GPU with memory of its own."""
 
-    namespace = "opencl_shim"
+    namespace = "opencl_double"
     device = "opencl:0"
 
     def __init__(self, settings=f"total_bytes={GIB}"):
-        os.environ["ULLAGE_OPENCL_SHIM"] = f"discrete=1,{settings}"
+        os.environ["ULLAGE_OPENCL_DOUBLE"] = f"discrete=1,{settings}"
         self.library = _load("opencl", "libOpenCL.so.1")
         hide_cuda()
 

@@ -128,7 +128,7 @@ def test_b14_a_failing_step_logs_an_error(tier, caplog, capfd):
 
 
 @pytest.mark.parametrize("driver", CUDA_LIKE)
-def test_b14_a_drivers_failure_is_logged_too(driver, caplog):
+def test_b14_a_drivers_failure_is_logged(driver, caplog):
     driver = driver()
     held = allocate(driver.device, MIB)
     driver.fail(driver.wait)
@@ -286,7 +286,7 @@ def test_b18_a_generator_that_passed_the_oom_on_is_not_closed():
     assert next(results) == "still running"
 
 
-def test_b18_a_finished_coroutines_locals_go_too():
+def test_b18_a_finished_coroutines_locals_are_released():
     no_gpu()
 
     async def work():
