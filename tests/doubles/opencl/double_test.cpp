@@ -103,6 +103,12 @@ TEST_F(OpenClDouble, CatchesARaceWhenEitherSideWrites) {
   expect_violation("earlier clEnqueueFillBuffer");
 }
 
+TEST_F(OpenClDouble, CatchesARaceBetweenDisjointRangesOfOneBuffer) {
+  write(first, target);
+  clEnqueueFillBuffer(second, target, "a", 1, 2048, 1, 0, nullptr, nullptr);
+  expect_violation("unordered use of buffer");
+}
+
 TEST_F(OpenClDouble, CatchesARaceBetweenSubBuffersOnlyIfTheyOverlap) {
   write(first, part({1024, 1024}));
   write(second, part({0, 1024}));
@@ -158,6 +164,13 @@ TEST_F(OpenClDouble, RefusesAReleasedObject) {
   clReleaseMemObject(target);
   EXPECT_EQ(write(first, target), nullptr);
   expect_violation("already released");
+}
+
+TEST_F(OpenClDouble, NamesTheKindOfEachUnreleasedObject) {
+  write(first, part({0, 1024}));
+  clReleaseMemObject(buffer());
+  EXPECT_THAT(leaks(), ::testing::ElementsAre("context 1", "queue 2", "queue 3", "buffer 4",
+                                              "sub-buffer 5", "event 6"));
 }
 
 TEST_F(OpenClDouble, CatchesACommandOnAnOutOfOrderQueue) {
