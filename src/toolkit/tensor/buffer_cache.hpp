@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "backend/queues.hpp"
+#include "core/range.hpp"
 #include "runtime/caches.hpp"
 #include "toolkit/tensor/buffer_state.hpp"
 #include "ullage/allocator.hpp"
