@@ -8,7 +8,7 @@
 #ifndef ULLAGE_INTEGRATIONS_LIBRARY_H
 #define ULLAGE_INTEGRATIONS_LIBRARY_H
 
-#include "framework/private_api.h"
+#include "adapters/private_api.h"
 
 typedef struct UllageMallocCalls MallocCalls;
 

@@ -5,8 +5,8 @@
 
 #include <cstdlib>
 
+#include "adapters/pytorch/expandable_segments.hpp"
 #include "core/log.hpp"
-#include "framework/expandable_segments.hpp"
 
 namespace ullage::cli {
 namespace {

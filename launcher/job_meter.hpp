@@ -3,11 +3,11 @@
 #include <chrono>
 #include <span>
 
+#include "job/job_account.hpp"
+#include "job/settings.hpp"
 #include "launcher/limit_warning.hpp"
 #include "launcher/own_memory.hpp"
 #include "launcher/process_roll.hpp"
-#include "job/job_account.hpp"
-#include "job/settings.hpp"
 
 namespace ullage::cli {
 

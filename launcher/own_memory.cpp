@@ -37,7 +37,7 @@ void OwnMemory::note_running(int pid, Bytes shared, const detail::Counters* coun
   peak.largest_shared = std::max(peak.largest_shared, shared);
   peak.has_pool = counters != nullptr;
   peak.budget = settings_.first_host_budget();
-  if (counters != nullptr && counters->budget == 0 && peak.budget) {
+  if (counters != nullptr && counters->host().budget == 0 && peak.budget) {
     budget_is_for_gpus_ = true;
     peak.budget = std::nullopt;
   }

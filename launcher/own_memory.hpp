@@ -4,9 +4,9 @@
 #include <optional>
 #include <span>
 
-#include "system/memory_map.hpp"
 #include "job/counters.hpp"
 #include "job/settings.hpp"
+#include "system/memory_map.hpp"
 
 namespace ullage::cli {
 

@@ -20,12 +20,11 @@ std::string text_in(std::span<const char> field) {
   return {field.begin(), std::find(field.begin(), field.end(), '\0')};
 }
 
-template <typename DeviceCounters>
-bool ran_out(const DeviceCounters& device) {
+bool ran_out(const detail::DeviceCounters& device) {
   return device.refusals > 0 && !device.last_refusal.is_left_behind_by(device.live_peak);
 }
 
-GpuSummary read_gpu(const detail::GpuCounters& gpu) {
+GpuSummary read_gpu(const Counters& counters, const detail::DeviceCounters& gpu) {
   return {.name = text_in(gpu.name),
           .allocator = gpu.allocator,
           .budget = unless_zero(gpu.budget),
@@ -33,12 +32,13 @@ GpuSummary read_gpu(const detail::GpuCounters& gpu) {
           .resident_peak = gpu.resident_peak,
           .outside_peak = unless_zero(gpu.outside_peak),
           .process_peak = unless_zero(gpu.process_peak),
-          .allocations = gpu.allocations,
+          .allocations = counters.live_on(gpu).allocations,
           .refusals = gpu.refusals,
           .spilled_peak = gpu.spilled_peak};
 }
 
 PoolSummary read_pool(const Counters& counters) {
+  const detail::DeviceCounters& host = counters.host();
   PoolSummary pool;
   pool.start_ns = counters.start_ns;
   pool.pid = counters.pid;
@@ -47,27 +47,26 @@ PoolSummary read_pool(const Counters& counters) {
   }
   pool.rank_count = counters.rank_count;
   pool.is_forked = counters.is_forked != 0;
-  pool.budget = unless_zero(counters.budget);
+  pool.budget = unless_zero(host.budget);
   pool.inherited_live = counters.inherited_live;
   pool.inherited_reserved = counters.inherited_resident;
-  pool.live_peak = counters.live_peak;
-  pool.reserved_peak = counters.resident_peak;
+  pool.live_peak = host.live_peak;
+  pool.reserved_peak = host.resident_peak;
   pool.resident_peak = std::min<Bytes>(counters.present_peak, pool.reserved_peak);
   pool.past_budget_peak = counters.past_budget_peak;
-  pool.allocations = counters.allocations();
-  pool.refusals = counters.refusals;
+  pool.allocations = counters.live_on(host).allocations;
+  pool.refusals = host.refusals;
   pool.last_failed_malloc = unless_zero(counters.last_failed_malloc);
-  pool.spilled_peak = counters.spilled_peak;
-  pool.spill_pages_peak = counters.spill_pages_peak;
+  pool.spilled_peak = host.spilled_peak;
+  pool.spill_pages_peak = host.spill_pages_peak;
   pool.has_paused = counters.has_paused != 0;
-  if (ran_out(counters) ||
-      std::any_of(counters.gpus.begin(), counters.gpus.end(), ran_out<detail::GpuCounters>)) {
+  if (std::any_of(counters.devices.begin(), counters.devices.end(), ran_out)) {
     pool.first_refusal_ns = counters.first_refusal_ns;
   }
   pool.first_spill_ns = unless_zero(counters.first_spill_ns);
-  for (const detail::GpuCounters& gpu : counters.gpus) {
+  for (const detail::DeviceCounters& gpu : std::span(counters.devices).subspan(1)) {
     if (gpu.allocator != detail::GpuAllocator::none) {
-      pool.gpus.push_back(read_gpu(gpu));
+      pool.gpus.push_back(read_gpu(counters, gpu));
     }
   }
   pool.recording_start_ns = counters.trace.recording_start_ns;

@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
-#include "options.hpp"
 #include "job/settings.hpp"
+#include "options.hpp"
 
 namespace ullage::cli {
 

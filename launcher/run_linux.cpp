@@ -7,7 +7,6 @@
 #include "core/log.hpp"
 #include "core/size_text.hpp"
 #include "exit_status.hpp"
-#include "system/host_memory.hpp"
 #include "launcher/cannot_run.hpp"
 #include "launcher/expandable.hpp"
 #include "launcher/job_environment.hpp"
@@ -15,6 +14,7 @@
 #include "launcher/private_folder.hpp"
 #include "launcher/summary.hpp"
 #include "launcher/traces.hpp"
+#include "system/host_memory.hpp"
 
 namespace ullage::cli {
 namespace {

@@ -1,5 +1,5 @@
-#include "reporting.hpp"
 #include "launcher/summary.hpp"
+#include "reporting.hpp"
 
 namespace ullage::cli {
 namespace {

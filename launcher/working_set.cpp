@@ -1,7 +1,7 @@
 #include "launcher/working_set.hpp"
 
-#include "runtime/device_state.hpp"
-#include "runtime/devices.hpp"
+#include "process/device_state.hpp"
+#include "process/devices.hpp"
 
 namespace ullage::cli {
 

@@ -47,11 +47,12 @@ if(NOT APPLE)
   target_sources(ullage_system PRIVATE system/memory_map.cpp system/process_tree.cpp)
 endif()
 ullage_layer(streams device_streams.cpp device_wide_fence.cpp graph.cpp timeline.cpp)
-ullage_layer(placement block_index.cpp claim.cpp placement.cpp placement_check.cpp site.cpp)
+ullage_layer(placement claim.cpp growth_range.cpp placement.cpp)
 ullage_layer(pool
-  address_supply.cpp idle_pages.cpp lanes.cpp live_peak.cpp page_supply.cpp
-  page_supply_pausing.cpp paging.cpp pending_frees.cpp pool_engine.cpp pool_growth.cpp pool_inspection.cpp
-  pool_paging.cpp pool_pausing.cpp pool_streams.cpp slab_supply.cpp supply.cpp)
+  address_provider.cpp framework_blocks.cpp growth.cpp idle_memory.cpp idle_pages.cpp inspector.cpp
+  lanes.cpp page_provider.cpp paging.cpp pause.cpp pending_frees.cpp pool_core.cpp pool_state.cpp
+  private_pools.cpp provider.cpp queued_work.cpp resizer.cpp segments.cpp slab_provider.cpp
+  stats.cpp)
 ullage_layer(transfer backup.cpp staging.cpp transfers.cpp)
 ullage_layer(trace call_sites.cpp python_stack.cpp reader.cpp recorder.cpp writer.cpp)
 ullage_layer(advise
@@ -62,21 +63,24 @@ ullage_layer(advise
   explain/quantities.cpp explain/quoted_source.cpp explain/remedies.cpp explain/signs.cpp
   explain/tensor_size.cpp explain/wordings.cpp)
 ullage_layer(job
-  counters.cpp gpu_report.cpp job_account.cpp ranks.cpp run_reporter.cpp run_trace.cpp settings.cpp
-  trace_files.cpp)
-ullage_layer(runtime
-  background_thread.cpp c_api.cpp c_device_api.cpp c_support.cpp caches.cpp
-  device.cpp device_pool.cpp device_pool_host.cpp device_state.cpp device_timer.cpp devices.cpp
-  host_pools.cpp
-  idle_watcher.cpp library_copies.cpp limit_follower.cpp limits.cpp memory_resource.cpp
-  next_tier.cpp pauser.cpp pool.cpp tag.cpp)
-ullage_layer(framework
-  cuda_gate.cpp driver_table.cpp expandable_segments.cpp gpu_account.cpp
-  heap.cpp heap_inspection.cpp heap_private_pools.cpp heap_streams.cpp
-  imports_${ULLAGE_SYSTEM}.cpp native_gpu.cpp nvml_excuses.cpp private_api.cpp private_pool.cpp tallies.cpp)
+  counters.cpp device_reporter.cpp job_account.cpp process_reporter.cpp ranks.cpp run_trace.cpp
+  settings.cpp trace_files.cpp unpooled_blocks.cpp)
+ullage_layer(process
+  background_thread.cpp budget_follower.cpp caches.cpp device_pool.cpp device_state.cpp devices.cpp
+  gpu_account.cpp host_pools.cpp idle_watcher.cpp job.cpp library_copies.cpp next_tier.cpp
+  pauser.cpp)
+ullage_layer(api
+  c_api.cpp c_device_api.cpp c_support.cpp device.cpp device_timer.cpp memory_resource.cpp pool.cpp
+  tag.cpp)
+ullage_layer(adapters
+  pytorch/block_stats.cpp pytorch/cuda_gate.cpp pytorch/driver_table.cpp
+  pytorch/expandable_segments.cpp pytorch/imports_${ULLAGE_SYSTEM}.cpp pytorch/native_gpu.cpp
+  pytorch/nvml_excuses.cpp pytorch/private_api.cpp pytorch/torch_allocator.cpp
+  pytorch/torch_stats.cpp)
 if(NOT APPLE)
-  target_sources(ullage_framework PRIVATE framework/malloc_api.cpp framework/malloc_blocks.cpp
-    framework/malloc_heap.cpp framework/native_code.cpp framework/outside_sampler.cpp)
+  target_sources(ullage_adapters PRIVATE adapters/malloc/malloc_api.cpp
+    adapters/malloc/malloc_blocks.cpp adapters/malloc/malloc_heap.cpp
+    adapters/malloc/native_code.cpp adapters/malloc/outside_sampler.cpp)
 endif()
 ullage_layer(toolkit
   guard/budget.cpp guard/cleanup.cpp guard/log.cpp guard/retry.cpp
@@ -99,15 +103,15 @@ if(ULLAGE_HOST_ONLY)
 endif()
 
 # The hot path is inlined here. Pairing its fields into vectors makes loads wait on recent stores.
-target_compile_options(ullage_runtime PRIVATE -fno-tree-slp-vectorize)
-target_compile_options(ullage_framework PRIVATE -fno-tree-slp-vectorize)
+target_compile_options(ullage_api PRIVATE -fno-tree-slp-vectorize)
+target_compile_options(ullage_adapters PRIVATE -fno-tree-slp-vectorize)
 
 # The one library, which owns all process state. Its thread and fork handlers outlive any dlclose.
 add_library(ullage SHARED
-  $<TARGET_OBJECTS:ullage_advise> $<TARGET_OBJECTS:ullage_runtime>
-  $<TARGET_OBJECTS:ullage_framework> $<TARGET_OBJECTS:ullage_toolkit>)
+  $<TARGET_OBJECTS:ullage_advise> $<TARGET_OBJECTS:ullage_api>
+  $<TARGET_OBJECTS:ullage_adapters> $<TARGET_OBJECTS:ullage_toolkit>)
 add_library(ullage::ullage ALIAS ullage)
-target_link_libraries(ullage PRIVATE ullage_job)
+target_link_libraries(ullage PRIVATE ullage_process)
 target_include_directories(ullage INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
 target_compile_features(ullage INTERFACE cxx_std_20)
 ullage_limit_exports(ullage libullage.map)

@@ -12,6 +12,8 @@ endif()
 add_library(ullage_test_support STATIC
   doubles/strict_backend.cpp support/child_process.cpp support/pool_model.cpp
   support/stream_torture.cpp)
+# Only the tests that link the public interface use it.
+set_source_files_properties(support/stream_torture.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 target_include_directories(ullage_test_support PUBLIC .)
 target_link_libraries(ullage_test_support PUBLIC ullage_advise GTest::gmock_main)
 # A test's own code is run briefly. GCC compiles it in a third of the time with this, and faster
@@ -40,16 +42,16 @@ function(ullage_tests name libraries)
   ullage_discover(${name} "" "RC_PARAMS=seed=20261225")
 endfunction()
 
-ullage_tests(layer_tests ullage_runtime
+ullage_tests(layer_tests ullage_process
   advise/advice_test.cpp advise/oom_test.cpp advise/paste_test.cpp advise/samples.cpp
   backend/host/host_backend_test.cpp
   core/file_test.cpp core/size_text_test.cpp
   system/device_memory_test.cpp system/free_memory_test.cpp system/host_memory_test.cpp
   system/memory_map_test.cpp system/outside_growth_test.cpp
   placement/placement_test.cpp
-  pool/pool_engine_test.cpp pool/pool_fault_test.cpp pool/pool_property_test.cpp
+  pool/pool_core_test.cpp pool/pool_fault_test.cpp pool/pool_property_test.cpp
   pool/paging_test.cpp pool/pool_tier_test.cpp
-  runtime/idle_watcher_test.cpp job/job_account_test.cpp
+  process/idle_watcher_test.cpp job/job_account_test.cpp
   trace/trace_test.cpp)
 
 # It starts no thread.
@@ -62,8 +64,8 @@ endif()
 
 # These see only what libullage exports.
 ullage_tests(api_tests ullage
-  runtime/c_api_test.cpp runtime/pause_test.cpp runtime/pool_test.cpp runtime/process_test.cpp
-  runtime/spill_test.cpp)
+  api/c_api_test.cpp api/pause_test.cpp api/pool_test.cpp api/process_test.cpp
+  api/spill_test.cpp)
 
 # One suite for every back end.
 ullage_test_program(conformance_tests ullage
@@ -86,7 +88,7 @@ if(NOT ULLAGE_SANITIZE STREQUAL thread)
 endif()
 
 add_executable(replay_on_device tools/replay_on_device.cpp)
-target_link_libraries(replay_on_device PRIVATE ullage_runtime ullage_test_support)
+target_link_libraries(replay_on_device PRIVATE ullage_process ullage_test_support)
 
 if(NOT APPLE)
   add_executable(soak tools/soak.cpp)

@@ -20,7 +20,7 @@ ullage_tests(backend_tests "ullage;cuda_double;nvml_double;opencl_double;uses_hi
   backend/hip/fault_test.cpp backend/hip/release_test.cpp doubles/hip/double_test.cpp
   backend/opencl/opencl_test.cpp backend/opencl/timer_test.cpp
   streams/graph_test.cpp streams/stream_test.cpp transfer/staging_test.cpp
-  framework/heap_test.cpp
+  adapters/torch_allocator_test.cpp
   toolkit/buffer_test.cpp toolkit/guard_test.cpp)
 target_link_options(backend_tests PRIVATE LINKER:--no-as-needed)
 

@@ -5,8 +5,8 @@
 
 #include "core/file.hpp"
 #include "core/text.hpp"
-#include "system/process_tree.hpp"
 #include "job/counters.hpp"
+#include "system/process_tree.hpp"
 #include "watch/jobs.hpp"
 
 namespace ullage::cli {
@@ -61,24 +61,24 @@ std::optional<detail::Bytes> budget_if_any(detail::Bytes size) {
 std::vector<PoolReading> pools_in(const detail::Counters& counters) {
   std::vector<PoolReading> pools;
   pools.push_back({.device = "host",
-                   .live = counters.live(),
-                   .live_peak = counters.live_peak,
-                   .resident = counters.resident,
+                   .live = counters.live_on(counters.host()).bytes,
+                   .live_peak = counters.host().live_peak,
+                   .resident = counters.host().resident,
                    .outside = 0,
-                   .budget = budget_if_any(counters.budget),
-                   .allocations = counters.allocations(),
-                   .refusals = counters.refusals});
-  for (const detail::GpuCounters& gpu : counters.gpus) {
+                   .budget = budget_if_any(counters.host().budget),
+                   .allocations = counters.live_on(counters.host()).allocations,
+                   .refusals = counters.host().refusals});
+  for (const detail::DeviceCounters& gpu : std::span(counters.devices).subspan(1)) {
     if (gpu.allocator == detail::GpuAllocator::none) {
       continue;
     }
     pools.push_back({.device = {gpu.name.begin(), std::find(gpu.name.begin(), gpu.name.end(), 0)},
-                     .live = gpu.live,
+                     .live = counters.live_on(gpu).bytes,
                      .live_peak = gpu.live_peak,
                      .resident = gpu.resident,
                      .outside = gpu.outside,
                      .budget = budget_if_any(gpu.budget),
-                     .allocations = gpu.allocations,
+                     .allocations = counters.live_on(gpu).allocations,
                      .refusals = gpu.refusals});
   }
   return pools;

@@ -5,7 +5,7 @@
 
 #include <stdint.h>
 
-#include "framework/private_api.h"
+#include "adapters/private_api.h"
 
 #define CALLER __builtin_return_address(0)
 

@@ -14,7 +14,9 @@ file(GLOB modules CONFIGURE_DEPENDS _ullage_pytorch/*.py)
 file(GLOB shim CONFIGURE_DEPENDS shim/*.?pp)
 ullage_install_as_source(_ullage_pytorch ${modules})
 ullage_install_as_source(shim ${shim})
-ullage_install_as_source(shim/framework ${PROJECT_SOURCE_DIR}/src/framework/tensor_heap.hpp)
+ullage_install_as_source(shim/adapters/pytorch
+  ${PROJECT_SOURCE_DIR}/src/adapters/pytorch/torch_abi.hpp)
+ullage_install_as_source(shim/pool ${PROJECT_SOURCE_DIR}/src/pool/segment_source.hpp)
 
 file(GLOB simulator CONFIGURE_DEPENDS _ullage_simulator/*.py)
 file(GLOB null_libraries CONFIGURE_DEPENDS _ullage_simulator/null/*.?pp _ullage_simulator/null/*.h)

@@ -11,28 +11,18 @@
 namespace ullage::detail {
 namespace {
 
-/// The limit that a request meets first.
-struct Ceiling {
-  enum class Kind { budget, fraction, scope, device };
-
-  Kind kind = Kind::device;
-  Bytes room = 0;  ///< For all that the allocator reserves.
-};
-
-Ceiling lowest_ceiling(const GpuShortage& gpu) {
-  Ceiling lowest{Ceiling::Kind::device, gpu.reserved + gpu.free};
+/// The limit on all that the allocator reserves which a request meets first.
+Limit lowest_ceiling(const GpuShortage& gpu) {
+  Limit lowest{gpu.reserved + gpu.free, LimitSource::device};
   // Raising a limit is no cure for what the device could not have given either.
-  if (gpu.live + gpu.requested > lowest.room) {
+  if (gpu.live + gpu.requested > lowest.bytes) {
     return lowest;
   }
-  if (gpu.fraction_limit && *gpu.fraction_limit < lowest.room) {
-    lowest = {Ceiling::Kind::fraction, *gpu.fraction_limit};
+  if (gpu.limit.bytes < lowest.bytes) {
+    lowest = gpu.limit;
   }
-  if (gpu.scope_limit && *gpu.scope_limit < lowest.room) {
-    lowest = {Ceiling::Kind::scope, *gpu.scope_limit};
-  }
-  if (gpu.budget && excess_over(*gpu.budget, gpu.outside) < lowest.room) {
-    lowest = {Ceiling::Kind::budget, excess_over(*gpu.budget, gpu.outside)};
+  if (gpu.budget && excess_over(*gpu.budget, gpu.outside) < lowest.bytes) {
+    lowest = {excess_over(*gpu.budget, gpu.outside), LimitSource::process};
   }
   return lowest;
 }
@@ -118,35 +108,38 @@ std::optional<GpuShortage> read_pytorch_shortage(std::string_view message) {
 }
 
 std::string add_cause(std::string message, const GpuShortage& shortage) {
-  const Ceiling ceiling = lowest_ceiling(shortage);
+  const Limit ceiling = lowest_ceiling(shortage);
   const std::size_t place = message.find("Of the allocated memory");
-  if (ceiling.kind == Ceiling::Kind::budget && place != std::string::npos &&
+  if (ceiling.source == LimitSource::process && place != std::string::npos &&
       message.find(" allowed; ") == std::string::npos) {
-    message.insert(place, format_size(ceiling.room + shortage.asleep) + " allowed; ");
+    message.insert(place, format_size(ceiling.bytes + shortage.asleep) + " allowed; ");
   }
   return message + "\nullage: " + describe_shortage(shortage);
 }
 
 std::string describe_shortage(const GpuShortage& shortage) {
-  const Ceiling ceiling = lowest_ceiling(shortage);
-  const std::string cure = describe_cure(shortage, ceiling.room);
-  switch (ceiling.kind) {
-    case Ceiling::Kind::budget:
+  const Limit ceiling = lowest_ceiling(shortage);
+  const std::string cure = describe_cure(shortage, ceiling.bytes);
+  switch (ceiling.source) {
+    case LimitSource::process:
       return describe_budget(shortage, cure);
-    case Ceiling::Kind::fraction:
+    case LimitSource::fraction:
       return fmt::format(
           "The memory fraction, which allows {}, ran out, and not the device. Live tensors take {} "
           "of it. {}, or raise it with set_per_process_memory_fraction.",
-          format_size(ceiling.room), format_size(shortage.live), cure);
-    case Ceiling::Kind::scope:
+          format_size(ceiling.bytes), format_size(shortage.live), cure);
+    case LimitSource::scope:
       return fmt::format(
           "The {} of an `ullage.budget` block ran out, and not the device. Live tensors take {} of "
           "it. {}.",
-          format_size(ceiling.room), format_size(shortage.live), cure);
-    case Ceiling::Kind::device:
-      break;
+          format_size(ceiling.bytes), format_size(shortage.live), cure);
+    case LimitSource::device:
+      return describe_device(shortage, cure);
+    default:
+      return fmt::format(
+          "A limit of {} ran out, and not the device. Live tensors take {} of it. {}, or raise {}.",
+          format_size(ceiling.bytes), format_size(shortage.live), cure, ceiling.name());
   }
-  return describe_device(shortage, cure);
 }
 
 }  // namespace ullage::detail

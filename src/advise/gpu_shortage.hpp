@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-#include "core/bytes.hpp"
+#include "pool/budget.hpp"
 
 namespace ullage::detail {
 
@@ -20,8 +20,7 @@ struct GpuShortage {
   Bytes outside = 0;  ///< The context, and other libraries.
   bool is_outside_measured = false;
   std::optional<Bytes> budget{};
-  std::optional<Bytes> fraction_limit{};  ///< The script's own limit on what is reserved.
-  std::optional<Bytes> scope_limit{};     ///< That of an `ullage.budget` block.
+  Limit limit{};  ///< The lowest other limit on what is reserved, such as the script's fraction.
   bool is_pytorchs_allocator = false;
   bool is_under_run = false;
 };

@@ -38,31 +38,15 @@ std::string holdings(const Statistics& pool, const PoolContext& context) {
   return text;
 }
 
-std::string_view name_of(BudgetSetBy setting) {
-  switch (setting) {
-    case BudgetSetBy::ullage_run:
-      return "--budget";
-    case BudgetSetBy::scope:
-      return "the scoped budget";
-    case BudgetSetBy::device:
-      return "the pool's budget, which is now the working set that the device recommends,";
-    case BudgetSetBy::what_is_left:
-      return "what the limit leaves for the pool";
-    case BudgetSetBy::pool_options:
-      break;
-  }
-  return "the pool's budget";
-}
-
-std::string budget_cause_and_cure(const Refusal& refusal, BudgetSetBy budget_set_by) {
+std::string budget_cause_and_cure(const Refusal& refusal) {
   const Bytes budget = refusal.statistics.budget_bytes.value_or(0);
   const Bytes needed = refusal.shortage.budget_needed;
   // Rounded up, so that it can be typed in as it stands.
   const bool is_vast = needed >= 64 * kGiB;
   const Bytes unit = is_vast ? kGiB : kMiB;
   const std::string raise =
-      fmt::format("raise {} to at least {}{} (later requests may need more)",
-                  name_of(budget_set_by), round_up(needed, unit) / unit, is_vast ? "GiB" : "MiB");
+      fmt::format("raise {} to at least {}{} (later requests may need more)", refusal.limit.name(),
+                  round_up(needed, unit) / unit, is_vast ? "GiB" : "MiB");
   if (refusal.requested > budget) {
     return fmt::format("The request alone is larger than the budget. Ask for less at once, or {}.",
                        raise);
@@ -82,7 +66,7 @@ std::string cause_and_cure(const Refusal& refusal, const PoolContext& pool) {
       is_host ? "give the process more memory" : "see who else holds it with `ullage info`");
   switch (refusal.shortage.kind) {
     case Shortage::Kind::budget:
-      return budget_cause_and_cure(refusal, pool.budget_set_by);
+      return budget_cause_and_cure(refusal);
     case Shortage::Kind::device:
       return fmt::format("The {} refused the memory{}. {}", is_host ? "system" : "driver", reason,
                          cure);
@@ -130,6 +114,13 @@ std::string describe_failed_spill(const Refusal& refusal, bool is_under_run) {
                                                      : "there is no room in the next tier");
 }
 
+Error describe_overflow(std::string_view what, Bytes size) {
+  return {ErrorCode::invalid_argument,
+          fmt::format("{} of {} bytes overflows: sizes are under 2^63, so it may have come from a "
+                      "negative number",
+                      what, size)};
+}
+
 Error describe_bad_free(FreeOutcome outcome, Address address, std::string_view device) {
   const auto error = [&](ErrorCode code, std::string_view problem) {
     return Error(code, fmt::format("cannot free {:#x} on {}: {}", address, device, problem));
@@ -144,25 +135,6 @@ Error describe_bad_free(FreeOutcome outcome, Address address, std::string_view d
     return error(ErrorCode::out_of_memory, "the heap is full, so the block stays allocated");
   }
   return error(ErrorCode::invalid_free, "double free: the block there was already freed");
-}
-
-std::string_view cause_of(const Refusal& refusal) noexcept {
-  if (refusal.of_spill) {
-    return refusal.of_spill->kind == Shortage::Kind::budget ? "spill-limit" : "next-tier";
-  }
-  switch (refusal.shortage.kind) {
-    case Shortage::Kind::budget:
-      return "budget";
-    case Shortage::Kind::device:
-    case Shortage::Kind::block_size:
-    case Shortage::Kind::fault:
-      return "device";
-    case Shortage::Kind::address_space:
-      return "address-space";
-    case Shortage::Kind::records:
-      break;
-  }
-  return "records";
 }
 
 }  // namespace ullage::detail

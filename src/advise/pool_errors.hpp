@@ -7,12 +7,8 @@
 
 namespace ullage::detail {
 
-/// How the person who reads an error would change the pool's budget.
-enum class BudgetSetBy { pool_options, ullage_run, scope, device, what_is_left };
-
 struct PoolContext {
   std::string_view device;
-  BudgetSetBy budget_set_by = BudgetSetBy::pool_options;
   Bytes inherited_live = 0;  ///< What was live when this process began as a fork.
   bool has_virtual_memory = true;
   bool has_capture = false;
@@ -26,10 +22,10 @@ Error describe_refusal(const Refusal& refusal, const PoolContext& pool);
 /// tried.
 std::string describe_failed_spill(const Refusal& refusal, bool is_under_run);
 
+/// For a size that is past `kMaxSize`. `what` is such as "a budget".
+Error describe_overflow(std::string_view what, Bytes size);
+
 /// `outcome` is neither `freed` nor `bad_stream`.
 Error describe_bad_free(FreeOutcome outcome, Address address, std::string_view device);
-
-/// One word for what ran out, as stored in traces.
-std::string_view cause_of(const Refusal& refusal) noexcept;
 
 }  // namespace ullage::detail

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <chrono>
 #include <filesystem>
+#include <utility>
 
 namespace ullage::detail {
 
@@ -16,16 +17,14 @@ std::string counters_path(const std::string& folder, const std::string& name) {
   return folder + "/" + name + CounterFile::kExtension;
 }
 
-std::uint64_t sum_of(const Counters& counters, Count Counters::Share::*figure) noexcept {
-  std::uint64_t sum = 0;
-  for (const Counters::Share& share : counters.shares) {
-    sum += (share.*figure).load(std::memory_order_relaxed);
-  }
-  // A block may be freed on a core that is read later than the one that allocated it.
-  return sum > kMaxSize ? 0 : sum;
-}
-
 }  // namespace
+
+void note_first_time(Count& moment) noexcept {
+  if (std::uint64_t never = 0; moment == never) {
+    const std::chrono::nanoseconds now = std::chrono::steady_clock::now().time_since_epoch();
+    moment.compare_exchange_strong(never, static_cast<std::uint64_t>(now.count()));
+  }
+}
 
 void AddressTable::set(std::span<const Range> reserved) noexcept {
   for (std::size_t index = 0; index < ranges.size(); ++index) {
@@ -37,12 +36,24 @@ void AddressTable::set(std::span<const Range> reserved) noexcept {
   }
 }
 
-std::uint64_t Counters::live() const noexcept {
-  return sum_of(*this, &Share::live);
+LiveMirror* Counters::add_mirror(std::size_t device) noexcept {
+  const std::uint64_t index = slots_used++;
+  if (index >= slots.size()) {
+    return nullptr;
+  }
+  slots[index].device = device;
+  return &slots[index].live;
 }
 
-std::uint64_t Counters::allocations() const noexcept {
-  return sum_of(*this, &Share::allocations);
+Counters::Live Counters::live_on(const DeviceCounters& device) const noexcept {
+  Live sum;
+  for (const Slot& slot : std::span(slots).first(std::min<Bytes>(slots_used, slots.size()))) {
+    if (std::cmp_equal(slot.device.load(), &device - devices.data())) {
+      sum.bytes += slot.live.bytes;
+      sum.allocations += slot.live.allocations;
+    }
+  }
+  return sum;
 }
 
 Result<CounterFile> CounterFile::create(const std::vector<std::string>& folders) {

@@ -9,6 +9,7 @@
 
 #include "core/file.hpp"
 #include "core/range.hpp"
+#include "pool/stats.hpp"
 #include "trace/writer.hpp"
 
 namespace ullage::detail {
@@ -20,6 +21,9 @@ inline void raise_to(Count& peak, std::uint64_t value) noexcept {
   while (value > seen && !peak.compare_exchange_weak(seen, value, std::memory_order_relaxed)) {
   }
 }
+
+/// Notes the time on the machine's monotonic clock, unless `moment` has one already.
+void note_first_time(Count& moment) noexcept;
 
 /// What a device held at its latest refusal.
 struct LastRefusal {
@@ -37,24 +41,24 @@ struct LastRefusal {
   }
 };
 
-/// Whose allocator a GPU's tensors come from.
+/// Whose allocator a device's tensors come from.
 enum class GpuAllocator : std::uint64_t { none, native, expandable, ullage };
 
-struct GpuCounters {
+/// The figures of the host's pool, or of a GPU's tensors.
+struct DeviceCounters {
   std::array<char, 16> name;
-  std::atomic<GpuAllocator> allocator;  ///< Written last.
+  std::atomic<GpuAllocator> allocator;  ///< Written last. `none`: there is no such device.
   Count budget;                         ///< 0: none.
-  Count live;
   Count live_peak;
-  Count resident;
+  Count resident;  ///< The allocator's pages, touched or not.
   Count resident_peak;
-  Count outside;       ///< 0: unknown.
+  Count outside;       ///< A GPU's context and libraries. 0: unknown.
   Count outside_peak;  ///< 0: unknown.
   Count process_peak;  ///< 0: unknown.
-  Count allocations;
   Count refusals;
   LastRefusal last_refusal;
   Count spilled_peak;
+  Count spill_pages_peak;
 };
 
 /// A host pool's addresses, by which the command tells its pages from the rest of the process.
@@ -76,41 +80,45 @@ struct TraceCounters {
 /// `ullage run` can read them at any time, even after `_exit` or a kill.
 struct Counters {
   /// Raise it with any change here, since `ullage watch` may be from another release.
-  static constexpr std::uint64_t kVersion = 2;
+  static constexpr std::uint64_t kVersion = 3;
+  static constexpr std::size_t kMostGpus = 32;
 
-  /// Each core counts apart, so that threads share no cache line. Only the sums have a meaning.
-  struct alignas(64) Share {
-    Count live;
-    Count allocations;
+  /// Each lock of a pool has its own, so that threads share no cache line.
+  struct alignas(64) Slot {
+    LiveMirror live;
+    Count device;
   };
 
-  [[nodiscard]] std::uint64_t live() const noexcept;
-  [[nodiscard]] std::uint64_t allocations() const noexcept;
+  struct Live {
+    Bytes bytes = 0;
+    std::uint64_t allocations = 0;
+  };
+
+  /// Null if there is no slot left. `device` is a place in `devices`.
+  LiveMirror* add_mirror(std::size_t device) noexcept;
+
+  /// Adds up the slots of one of `devices`.
+  [[nodiscard]] Live live_on(const DeviceCounters& device) const noexcept;
+
+  [[nodiscard]] const DeviceCounters& host() const noexcept { return devices.front(); }
 
   Count version;
-  Count start_ns;  ///< On the machine's monotonic clock.
+  Count start_ns;  ///< All times here are on the machine's monotonic clock.
   Count pid;
   Count rank_plus_one;  ///< 0: none.
   Count rank_count;     ///< 0: unknown.
   Count is_forked;
   Count inherited_live;
   Count inherited_resident;
-  Count budget;  ///< 0: none.
-  Count live_peak;
-  Count resident;  ///< The pool's pages, touched or not.
-  Count resident_peak;
-  Count present_peak;  ///< The most of them that were found in memory.
+  Count present_peak;  ///< The most of the host pool's pages that were found in memory.
   Count past_budget_peak;
-  Count refusals;
-  LastRefusal last_refusal;
-  Count last_failed_malloc;  ///< The size of the latest refusal, if it was a `malloc`'s.
+  Count last_failed_malloc;  ///< The size of the host's latest refusal, if it was a `malloc`'s.
   Count has_paused;
-  Count spilled_peak;
-  Count spill_pages_peak;
-  Count first_refusal_ns;  ///< These two are for any device, on the same clock. 0: never.
-  Count first_spill_ns;
-  std::array<Share, 32> shares;
-  std::array<GpuCounters, 32> gpus;
+  Count first_refusal_ns;                             ///< On any device. 0: never.
+  Count first_spill_ns;                               ///< On any device. 0: never.
+  std::array<DeviceCounters, 1 + kMostGpus> devices;  ///< The host comes first.
+  Count slots_used;
+  std::array<Slot, 640> slots;
   AddressTable addresses;
   TraceCounters trace;
 };

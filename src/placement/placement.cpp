@@ -1,18 +1,70 @@
 #include "placement/placement.hpp"
 
 #include <algorithm>
+#include <string_view>
+
+#include <fmt/format.h>
 
 namespace ullage::detail {
+namespace {
+
+Error broken(std::string_view rule, const Span& span) {
+  return {ErrorCode::internal,
+          fmt::format("the span at {:#x} of {} bytes {}", span.address, span.size, rule)};
+}
+
+Status check_span(const Span& span, Bytes granule) {
+  if (span.size == 0 || span.address % granule != 0 || span.size % granule != 0) {
+    return broken("is empty or misaligned", span);
+  }
+  if (span.state == SpanState::claimed) {
+    return broken("is still claimed", span);
+  }
+  if (span.state == SpanState::live && span.padding >= granule) {
+    return broken("has too much padding", span);
+  }
+  if (span.before != nullptr && span.before->after != &span) {
+    return broken("is not linked from the span before it", span);
+  }
+  if (span.after != nullptr && (span.after->before != &span || span.after->address != span.end())) {
+    return broken("does not meet the span after it", span);
+  }
+  if (is_free(&span) && is_in_state(span.after, span.state)) {
+    return broken("was not joined to its free neighbour", span);
+  }
+  return {};
+}
+
+Status check_no_overlap(std::vector<const Span*>& spans) {
+  std::sort(spans.begin(), spans.end(), is_at_lower_address);
+  const auto overlapping = std::adjacent_find(
+      spans.begin(), spans.end(),
+      [](const Span* left, const Span* right) { return left->end() > right->address; });
+  return overlapping == spans.end() ? Status() : broken("overlaps the next", **overlapping);
+}
+
+}  // namespace
 
 Span* Placement::place(Request request) {
   reserve_records();
-  if (Span* block = place_quickly(request)) {
+  if (Span* block = try_place(request)) {
     return block;
   }
   const Request whole = rounded(request);
   for (Span* idle = idle_.first_near(whole.size); idle != nullptr; idle = idle_.after(*idle)) {
     if (round_up(idle->address, whole.alignment) + whole.size <= idle->end()) {
       return place_aligned(*idle, request);
+    }
+  }
+  return nullptr;
+}
+
+Span* Placement::place_at(Address address, Bytes size) {
+  reserve_records();
+  const Range block = Range::sized(address, round_up(size, granule_));
+  for (Span* idle = idle_.first_near(block.size()); idle != nullptr; idle = idle_.after(*idle)) {
+    if (idle->range().within(block) == block) {
+      return make_live(cut(*idle, block), size);
     }
   }
   return nullptr;
@@ -40,18 +92,6 @@ bool Placement::grow(Span& block, Bytes size) {
   return true;
 }
 
-void Placement::set_aside(Span*& block) noexcept {
-  block->state = SpanState::pending;
-  block->has_other_uses = false;
-  blocks_.remove(block);
-  ++spans_set_aside_;
-}
-
-void Placement::free_set_aside(Span& span) noexcept {
-  --spans_set_aside_;
-  make_idle(span);
-}
-
 Span& Placement::add_vacant(Range range) {
   spans_.reserve(1);
   Span& span = spans_.create(range);
@@ -59,28 +99,24 @@ Span& Placement::add_vacant(Range range) {
   return span;
 }
 
-void Placement::reserve_records() {
-  spans_.reserve(kRecordsPerCut);
-  blocks_.make_room();
-}
-
 void Placement::fill_vacant(Span& vacant) noexcept {
   vacant_.remove(vacant);
   make_idle(vacant);
 }
 
-std::optional<Site> Placement::find_site(Request request, Bytes page) const noexcept {
-  return detail::find_site(vacant_, rounded(request), page);
+std::optional<GrowthRange> Placement::find_growth_range(Request request,
+                                                        Bytes page) const noexcept {
+  return detail::find_growth_range(vacant_, rounded(request), page);
 }
 
-std::optional<Site> Placement::site_after(const Span& block, Bytes size,
-                                          Bytes page) const noexcept {
-  return is_free(block.after) ? site_at(*block.after, rounded({size - block.size}), page)
+std::optional<GrowthRange> Placement::growth_range_after(const Span& block, Bytes size,
+                                                         Bytes page) const noexcept {
+  return is_free(block.after) ? growth_range_at(*block.after, rounded({size - block.size}), page)
                               : std::nullopt;
 }
 
-Site Placement::site_in(Span& vacant, Request request, Bytes page) const {
-  return site_at(vacant, rounded(request), page).value();
+GrowthRange Placement::growth_range_in(Span& vacant, Request request, Bytes page) const {
+  return growth_range_at(vacant, rounded(request), page).value();
 }
 
 std::vector<Piece> Placement::idle_pages(Bytes page) const {
@@ -107,14 +143,40 @@ Claim Placement::claim(Piece piece) {
   return {*this, cut(*piece.span, piece.range), has_pages};
 }
 
-std::vector<Claim> Placement::claim(const Site& site) {
+std::vector<Claim> Placement::claim(const GrowthRange& growth) {
   std::vector<Claim> claims;
-  for (Span* span = site.first; span != nullptr && span->address < site.extent.end;) {
+  for (Span* span = growth.first; span != nullptr && span->address < growth.extent.end;) {
     Span* next = span->after;
-    claims.push_back(claim(Piece{span, span->range().within(site.extent)}));
+    claims.push_back(claim(Piece{span, span->range().within(growth.extent)}));
     span = next;
   }
   return claims;
+}
+
+Status Placement::check_invariants() const {
+  std::vector<const Span*> spans;
+  spans_.for_each([&](const Span& span) { spans.push_back(&span); });
+  std::size_t unlisted = 0;
+  for (const Span* span : spans) {
+    if (Status status = check_span(*span, granule_); !status) {
+      return status;
+    }
+    unlisted += is_free(span) ? 1U : 0U;
+  }
+
+  for (const SpanState state : {SpanState::idle, SpanState::vacant}) {
+    const SizeBins& bins = state == SpanState::idle ? idle_ : vacant_;
+    for (const Span* span = bins.first_near(0); span != nullptr; span = bins.after(*span)) {
+      if (span->state != state || !bins.is_well_filed(*span)) {
+        return broken("is in the wrong bin", *span);
+      }
+      --unlisted;
+    }
+  }
+  if (unlisted != 0) {
+    return Error(ErrorCode::internal, "the free spans are not those in the bins");
+  }
+  return check_no_overlap(spans);
 }
 
 Request Placement::rounded(Request request) const noexcept {

@@ -4,10 +4,8 @@
 #include <optional>
 #include <vector>
 
-#include "placement/block_index.hpp"
 #include "placement/claim.hpp"
-#include "placement/request.hpp"
-#include "placement/site.hpp"
+#include "placement/growth_range.hpp"
 #include "placement/size_bins.hpp"
 #include "placement/span_store.hpp"
 #include "ullage/result.hpp"
@@ -24,7 +22,7 @@ struct Piece {
 ///
 /// Free space is idle (it has pages) or vacant (it has none), and blocks go only into idle space.
 /// So placing and freeing never think about pages, and cost the same for any size. When nothing
-/// idle fits, the owner claims a site, gives it pages, and asks again. Not thread-safe.
+/// idle fits, the owner claims a growth range, gives it pages, and asks again. Not thread-safe.
 class Placement {
  public:
   /// Every block's address and size are multiples of `granule`, a power of two of at least 64.
@@ -34,16 +32,16 @@ class Placement {
   ~Placement() = default;
 
   /// Places a block in constant time, with no heap allocation. Gives null if that is not enough.
-  Span* place_quickly(Request request) noexcept;
+  Span* try_place(Request request) noexcept;
 
   /// Places a block if any idle span can hold it.
   Span* place(Request request);
 
-  /// The live block at `address`, as a link for `free`. It is null if there is none.
-  [[nodiscard]] Span*& find(Address address) noexcept { return blocks_.link_to(address); }
+  /// Places a block at `address`, if the addresses that it needs are idle.
+  Span* place_at(Address address, Bytes size);
 
-  /// Returns the idle span that the block has become part of.
-  Span& free(Span*& block) noexcept;
+  /// Returns the idle span that the block, or a span that was set aside, has become part of.
+  Span& free(Span& block) noexcept;
 
   /// Makes a block smaller, and returns the idle span after it, if there is one.
   Span* shrink(Span& block, Bytes size);
@@ -51,25 +49,22 @@ class Placement {
   /// Makes a block larger, if the idle span after it has room.
   [[nodiscard]] bool grow(Span& block, Bytes size);
 
-  /// A free in two steps. In between, the span is neither live nor free.
-  void set_aside(Span*& block) noexcept;
-  void free_set_aside(Span& span) noexcept;
-
   /// Takes newly reserved addresses. Throws only if `reserve_records()` was not called just before.
   Span& add_vacant(Range range);
-  void reserve_records();
+  void reserve_records() { spans_.reserve(kRecordsPerCut); }
 
   /// Says that all of a vacant span now has pages.
   void fill_vacant(Span& vacant) noexcept;
 
-  [[nodiscard]] std::optional<Site> find_site(Request request, Bytes page) const noexcept;
+  [[nodiscard]] std::optional<GrowthRange> find_growth_range(Request request,
+                                                             Bytes page) const noexcept;
 
-  /// The site that would let a block grow to `size` where it is.
-  [[nodiscard]] std::optional<Site> site_after(const Span& block, Bytes size,
-                                               Bytes page) const noexcept;
+  /// The growth range that would let a block grow to `size` where it is.
+  [[nodiscard]] std::optional<GrowthRange> growth_range_after(const Span& block, Bytes size,
+                                                              Bytes page) const noexcept;
 
-  /// The site in a vacant span that is known to be large enough.
-  [[nodiscard]] Site site_in(Span& vacant, Request request, Bytes page) const;
+  /// The growth range in a vacant span that is known to be large enough.
+  [[nodiscard]] GrowthRange growth_range_in(Span& vacant, Request request, Bytes page) const;
 
   /// The whole pages that no block touches, those of smaller spans first.
   [[nodiscard]] std::vector<Piece> idle_pages(Bytes page) const;
@@ -90,10 +85,10 @@ class Placement {
 
   Claim claim(Piece piece);
 
-  /// One claim for each span that the site covers, by address.
-  std::vector<Claim> claim(const Site& site);
+  /// One claim for each span that the growth range covers, by address.
+  std::vector<Claim> claim(const GrowthRange& growth);
 
-  [[nodiscard]] std::uint64_t live_blocks() const noexcept { return blocks_.size(); }
+  [[nodiscard]] bool has_had_frees() const noexcept { return has_had_frees_; }
 
   /// How many blocks have ever been placed, which is also the newest one's serial.
   [[nodiscard]] std::uint64_t placed_blocks() const noexcept { return placed_blocks_; }
@@ -104,20 +99,27 @@ class Placement {
     spans_.for_each(visit);
   }
 
-  /// Visits every longest range of addresses, and of addresses with pages, in no particular order.
+  /// Visits every longest run of spans that `belongs` accepts, in no particular order.
+  template <typename Belongs, typename Visit>
+  void for_each_run(Belongs belongs, Visit visit) const {
+    const auto is_in = [&](const Span* span) { return span != nullptr && belongs(span->state); };
+    spans_.for_each([&](const Span& first) {
+      if (is_in(&first) && !is_in(first.before)) {
+        const Span* last = &first;
+        while (is_in(last->after)) {
+          last = last->after;
+        }
+        visit(Range{first.address, last->end()});
+      }
+    });
+  }
   template <typename Visit>
   void for_each_reserved_range(Visit visit) const {
-    for_each_run([](const Span* span) { return span != nullptr; }, visit);
+    for_each_run([](SpanState /*state*/) { return true; }, visit);
   }
   template <typename Visit>
   void for_each_resident_range(Visit visit) const {
-    for_each_run([](const Span* span) { return span && span->state != SpanState::vacant; }, visit);
-  }
-
-  /// The same for addresses that live blocks fill.
-  template <typename Visit>
-  void for_each_live_range(Visit visit) const {
-    for_each_run([](const Span* span) { return is_in_state(span, SpanState::live); }, visit);
+    for_each_run([](SpanState state) { return state != SpanState::vacant; }, visit);
   }
 
   Status check_invariants() const;
@@ -127,19 +129,6 @@ class Placement {
 
   /// Cutting a part out of a span leaves at most one new span on each side.
   static constexpr std::size_t kRecordsPerCut = 2;
-
-  template <typename Belongs, typename Visit>
-  void for_each_run(Belongs belongs, Visit visit) const {
-    spans_.for_each([&](const Span& first) {
-      if (belongs(&first) && !belongs(first.before)) {
-        const Span* last = &first;
-        while (belongs(last->after)) {
-          last = last->after;
-        }
-        visit(Range{first.address, last->end()});
-      }
-    });
-  }
 
   [[nodiscard]] Request rounded(Request request) const noexcept;
   Span* place_aligned(Span& idle, Request request) noexcept;
@@ -154,17 +143,16 @@ class Placement {
 
   Bytes granule_;
   std::uint64_t placed_blocks_ = 0;
-  std::size_t spans_set_aside_ = 0;
+  bool has_had_frees_ = false;
   SpanStore spans_;
-  BlockIndex blocks_;
   SizeBins idle_;
   SizeBins vacant_;
 };
 
 // The hot path is here so that it can be inlined.
 
-[[gnu::always_inline]] inline Span* Placement::place_quickly(Request request) noexcept {
-  if (spans_.spare_count() < kRecordsPerCut || !blocks_.has_room()) [[unlikely]] {
+[[gnu::always_inline]] inline Span* Placement::try_place(Request request) noexcept {
+  if (spans_.spare_count() < kRecordsPerCut) [[unlikely]] {
     return nullptr;
   }
   const Bytes size = round_up(request.size, granule_);
@@ -185,17 +173,15 @@ class Placement {
   return make_live(block, request.size);
 }
 
-inline Span& Placement::free(Span*& block) noexcept {
-  Span& span = *block;
-  blocks_.remove(block);
-  return make_idle(span);
+inline Span& Placement::free(Span& block) noexcept {
+  has_had_frees_ = true;
+  return make_idle(block);
 }
 
 inline Span* Placement::make_live(Span& span, Bytes requested) noexcept {
   span.state = SpanState::live;
   span.serial = ++placed_blocks_;
   span.padding = static_cast<std::uint32_t>(span.size - requested);
-  blocks_.insert(span);
   return &span;
 }
 

@@ -10,14 +10,22 @@
 
 #include "core/spin_lock.hpp"
 #include "core/tags.hpp"
+#include "placement/block_index.hpp"
 #include "placement/placement.hpp"
+#include "pool/block_access.hpp"
 #include "pool/paging.hpp"
+#include "pool/stats.hpp"
 #include "streams/timeline.hpp"
 
 namespace ullage::detail {
 
+/// Large blocks have their own arenas, so that small, long-lived ones do not pin their pages.
+constexpr bool is_large_block(Bytes size) noexcept {
+  return size > kMiB;
+}
+
 /// The stream that may use an arena on the hot path, for as long as its state stays the same.
-struct QuickStream {
+struct HotStream {
   const Timeline* timeline = nullptr;
   std::uint64_t epoch = 0;
 
@@ -26,17 +34,24 @@ struct QuickStream {
   }
 };
 
+enum class Owner {
+  caller,         ///< Of the public interfaces, or of `malloc`.
+  framework,      ///< See `FrameworkState`.
+  private_pools,  ///< For which it holds whole segments.
+};
+
 enum class Tier { fast, spill };
 
 /// Which blocks an arena is for. Spilled ones have no tag, since a pause leaves them alone.
 struct Purpose {
   Tag tag = kNoTag;
   Tier tier = Tier::fast;
+  Owner owner = Owner::caller;
 
   friend bool operator==(Purpose, Purpose) = default;
 };
 
-enum class Presence {
+enum class ArenaState {
   active,
   frozen,  ///< It gets no new block and keeps its pages, while its contents are copied.
   paused,
@@ -44,8 +59,14 @@ enum class Presence {
 
 /// Some addresses and the blocks in them. No page is ever shared between two arenas.
 struct Arena {
-  Arena(Bytes granule, bool for_large_blocks, Purpose what_for)
-      : is_large(for_large_blocks), purpose(what_for), placement(granule) {}
+  /// The number of an arena that is in no lane.
+  static constexpr std::size_t kPrivate = ~std::size_t{0};
+
+  Arena(std::size_t index, Bytes granule, bool for_large_blocks, Purpose what_for)
+      : number(index), is_large(for_large_blocks), purpose(what_for), placement(granule) {}
+
+  [[nodiscard]] bool is_private() const noexcept { return number == kPrivate; }
+  [[nodiscard]] std::size_t lane() const noexcept { return number / 2; }
 
   /// False only if `address` was never here. It needs no lock, so a free can skip other arenas.
   [[nodiscard]] bool may_hold(Address address) const noexcept {
@@ -54,7 +75,20 @@ struct Arena {
   }
 
   [[nodiscard]] bool serves(Purpose wanted) const noexcept {
-    return purpose == wanted && presence == Presence::active;
+    return purpose == wanted && state == ArenaState::active;
+  }
+
+  /// Null unless a caller's block is live here, and is the very one that was handed out.
+  [[nodiscard]] Span* find_live(const Block& block) noexcept {
+    Span* span = blocks.link_to(BlockAccess::address(block));
+    const bool is_the_same = span != nullptr && span->serial == BlockAccess::serial(block) &&
+                             span->requested() == block.size();
+    return is_the_same ? span : nullptr;
+  }
+
+  /// Whether a block's pages go back as soon as it is freed.
+  [[nodiscard]] bool gives_back(const Span& block) const noexcept {
+    return is_crowding || block.serial <= last_shared_serial;
   }
 
   Span& add_addresses(Range range) {
@@ -74,12 +108,14 @@ struct Arena {
 
   std::atomic<Address> lowest = kUnlimited;
   std::atomic<Address> highest = 0;
+  const std::size_t number;
   const bool is_large;
 
-  /// It changes only while the arena has no block, so a live block's needs no lock.
+  /// Only its tag changes, while the arena has no block, so a live block's needs no lock.
   Purpose purpose;
 
-  /// Guards everything below. It starts a new cache line, because any thread reads the above.
+  /// Guards everything below, unless the arena is a framework's. It starts a new cache line,
+  /// because any thread reads the above.
   alignas(64) SpinLock lock;
 
   /// How often a thread has found another one here.
@@ -101,36 +137,24 @@ struct Arena {
   /// Whether a hard limit counts idle pages, so that they could make a `malloc` fail.
   bool is_crowding = false;
 
-  Bytes live_bytes = 0;
-
-  /// How far `live_bytes` may rise on the hot path. See live_peak.hpp.
-  Bytes live_allowance = 0;
-  Bytes highest_allowance = 0;
-  Bytes unlent_allowance = 0;  ///< How much of its allowance it never lends.
-
-  /// Whether a block's pages go back as soon as it is freed.
-  [[nodiscard]] bool gives_back(const Span& block) const noexcept {
-    return is_crowding || block.serial <= last_shared_serial;
-  }
+  LiveCount live;  ///< A framework's arena has no share of its own.
 
   /// Blocks up to this serial share their pages with another process, since a fork. Writing to a
   /// shared huge page copies it in small pieces, which costs far more than a new one.
   std::uint64_t last_shared_serial = 0;
 
-  QuickStream quick_stream;
+  HotStream hot_stream;
+  BlockIndex blocks;  ///< Empty in a framework's arena.
   Bytes reserved_bytes = 0;
   Bytes pending_bytes = 0;
   std::uint64_t address_changes = 0;
   Placement placement;
   std::optional<Paging> paging;  ///< Only in a job's host pool, and not for what has spilled.
 
-  Presence presence = Presence::active;
+  ArenaState state = ArenaState::active;
 
   /// Unless it is active: the ranges that have pages, whatever its placement says.
   std::vector<Range> mapped;
-
-  /// For a resume: whether a graph needs its idle space too.
-  bool serves_graph = false;
 };
 
 using ArenaList = std::vector<Arena*>;
@@ -139,9 +163,26 @@ using ArenaList = std::vector<Arena*>;
 class Arenas {
  public:
   static constexpr std::size_t kCapacity = 512;
+  static constexpr std::size_t kPerLane = 2;
 
   [[nodiscard]] std::size_t size() const noexcept { return size_.load(std::memory_order_acquire); }
   Arena& operator[](std::size_t index) const noexcept { return *arenas_[index]; }
+
+  [[nodiscard]] Arena& small(std::size_t lane) const noexcept { return *arenas_[lane * kPerLane]; }
+  [[nodiscard]] Arena& large(std::size_t lane) const noexcept {
+    return *arenas_[lane * kPerLane + 1];
+  }
+
+  /// The lane's arena for blocks of that size.
+  [[nodiscard]] Arena& in_lane(std::size_t lane, Bytes block_size) const noexcept {
+    return *arenas_[lane * kPerLane + (is_large_block(block_size) ? 1 : 0)];
+  }
+
+  /// The arena that a block names, or null if there is none.
+  [[nodiscard]] Arena* find(const Block& block) const noexcept {
+    const std::uint64_t index = BlockAccess::arena(block);
+    return index < size() ? arenas_[index].get() : nullptr;
+  }
 
   [[nodiscard]] const std::unique_ptr<Arena>* begin() const noexcept { return arenas_.data(); }
   [[nodiscard]] const std::unique_ptr<Arena>* end() const noexcept { return begin() + size(); }
@@ -161,25 +202,25 @@ class Arenas {
     list_active();
   }
 
-  /// Those whose pages a tier's supply may change. The list is kept up to date.
+  /// Those whose pages a tier's provider may change. The list is kept up to date.
   [[nodiscard]] const ArenaList& active_in(Tier tier) const noexcept {
     return active_[static_cast<std::size_t>(tier)];
   }
 
-  [[nodiscard]] ArenaList find(Tag tag, Presence presence) const {
+  [[nodiscard]] ArenaList find(Tag tag, ArenaState state) const {
     ArenaList found;
     for (const auto& arena : *this) {
-      if (arena->purpose.tag == tag && arena->presence == presence) {
+      if (arena->purpose.tag == tag && arena->state == state) {
         found.push_back(arena.get());
       }
     }
     return found;
   }
 
-  void change(Tag tag, Presence from, Presence to) noexcept {
+  void change(Tag tag, ArenaState from, ArenaState to) noexcept {
     for (const auto& arena : *this) {
-      if (arena->purpose.tag == tag && arena->presence == from) {
-        arena->presence = to;
+      if (arena->purpose.tag == tag && arena->state == from) {
+        arena->state = to;
       }
     }
     list_active();
@@ -191,7 +232,7 @@ class Arenas {
       list.clear();
     }
     for (const auto& arena : *this) {
-      if (arena->presence == Presence::active) {
+      if (arena->state == ArenaState::active) {
         active_[static_cast<std::size_t>(arena->purpose.tier)].push_back(arena.get());
       }
     }

@@ -1,8 +1,10 @@
 #pragma once
 
 #include <optional>
+#include <string_view>
 
 #include "core/range.hpp"
+#include "pool/budget.hpp"
 #include "ullage/error.hpp"
 #include "ullage/statistics.hpp"
 
@@ -41,9 +43,30 @@ inline Shortage shortage_of(Shortage::Kind kind, const Error& error) {
 struct Refusal {
   Bytes requested = 0;
   Shortage shortage;
-  Statistics statistics;
+  Limit limit{};  ///< The one that bound it, if any did.
+  Statistics statistics{};
   std::optional<Shortage> of_spill{};  ///< If the next tier was tried too.
 };
+
+/// One word for what ran out, as stored in traces.
+inline std::string_view cause_of(const Refusal& refusal) noexcept {
+  if (refusal.of_spill) {
+    return refusal.of_spill->kind == Shortage::Kind::budget ? "spill-limit" : "next-tier";
+  }
+  switch (refusal.shortage.kind) {
+    case Shortage::Kind::budget:
+      return "budget";
+    case Shortage::Kind::device:
+    case Shortage::Kind::block_size:
+    case Shortage::Kind::fault:
+      return "device";
+    case Shortage::Kind::address_space:
+      return "address-space";
+    case Shortage::Kind::records:
+      break;
+  }
+  return "records";
+}
 
 enum class FreeOutcome {
   freed,
@@ -51,9 +74,8 @@ enum class FreeOutcome {
   not_live,  ///< It is the pool's, but that block has been freed.
   interior,  ///< It is inside a live block, past its start.
 
-  // After these two, the block is still live.
-  bad_stream,
-  no_records,  ///< The heap had no room to note what the block must wait for.
+  bad_stream,  ///< The stream cannot be used, so the block is still live.
+  no_records,  ///< The heap had no room to note what it must wait for, so the block is still live.
 };
 
 }  // namespace ullage::detail

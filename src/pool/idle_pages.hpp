@@ -10,7 +10,7 @@ namespace ullage::detail {
 enum class IdleOrder {
   least_useful_first,  ///< Small spans first, which leaves room for large blocks.
   fewest_calls,        ///< Large spans first.
-  donors_only,         ///< The same, but only in arenas that are donors.
+  donors_only,         ///< Large spans first, and only in arenas that are donors.
 };
 
 /// Finds the pages that no block touches and that the back end can take away on their own.
@@ -21,11 +21,10 @@ class IdlePages {
 
   [[nodiscard]] Bytes bytes_in(const Arena& arena, Bytes page) const noexcept;
 
-  // These two leave out busy arenas.
-
+  /// Leaves out busy arenas.
   [[nodiscard]] Bytes bytes(Bytes page) const noexcept;
 
-  /// Claims at least `wanted` bytes, or all that there are.
+  /// Claims at least `wanted` bytes, or all that there are, from arenas that are not busy.
   [[nodiscard]] std::vector<Claim> claim(Bytes wanted, Bytes page, IdleOrder order) const;
 
  private:

@@ -22,15 +22,15 @@ std::optional<std::size_t> Lanes::take(const StreamView& view, Purpose purpose, 
   close_hot_path(*lane);
   lanes_[*lane].timeline = view.timeline;
   lanes_[*lane].graph = view.state.graph;
-  if (view.state.is_held && purpose == Purpose{}) {
+  if (view.state.is_held && (purpose == Purpose{} || purpose.owner == Owner::framework)) {
     open_hot_path(*lane, view);
   }
   return lane;
 }
 
 void Lanes::separate_thread(Stream stream, std::size_t shared, Bytes granule) {
-  const bool is_plain = streams_ == nullptr || (trusts_streams() && !lanes_[shared].graph &&
-                                                small(shared).quick_stream.is(stream));
+  const bool is_plain = streams_ == nullptr || (knows_every_use() && !lanes_[shared].graph &&
+                                                small(shared).hot_stream.is(stream));
   if (!is_plain || thread_lanes_.find(stream) || lanes_.size() >= kCapacity / 2) {
     return;
   }
@@ -42,8 +42,8 @@ void Lanes::separate_thread(Stream stream, std::size_t shared, Bytes granule) {
   lanes_[lane].timeline = lanes_[shared].timeline;
   lanes_[lane].is_one_threads = true;
   // A loan stops every thread, which is too dear for a few tiny blocks.
-  small(lane).unlent_allowance = 64 * kKiB;
-  small(lane).live_allowance = small(lane).unlent_allowance;
+  small(lane).live.unlent_share = 64 * kKiB;
+  small(lane).live.peak_share = small(lane).live.unlent_share;
   thread_lanes_.add(stream, lane);
 }
 
@@ -79,9 +79,9 @@ void Lanes::note_free(std::size_t lane, const StreamView& view) {
 }
 
 Fence Lanes::mark_free(const StreamView& view) const {
-  return trusts_streams() || view.state.graph
+  return knows_every_use() || view.state.graph
              ? streams_->mark(*view.timeline, /*was_just_found=*/true)
-             : mark_all_work_();
+             : mark_all_work();
 }
 
 void Lanes::poll() {
@@ -95,7 +95,7 @@ void Lanes::poll_for(std::size_t growing) {
   large(growing).keeps_memory = large(growing).has_donated;
   for (std::size_t lane = 0; lane < lanes_.size(); ++lane) {
     Arena& arena = large(lane);
-    const bool may_give = trusts_streams() && lane != growing && !arena.keeps_memory &&
+    const bool may_give = knows_every_use() && lane != growing && !arena.keeps_memory &&
                           arena.placement.has_idle_span(kMiB);
     if (may_give) {
       mark(lane);
@@ -159,12 +159,12 @@ std::optional<std::size_t> Lanes::find_spare(Purpose purpose) {
     }
     thread_lanes_.remove(lane);
     lanes_[lane].is_one_threads = false;
-    small(lane).unlent_allowance = 0;
+    small(lane).live.unlent_share = 0;
     large(lane).has_donated = false;
     large(lane).keeps_memory = false;
     if (!small(lane).serves(purpose)) {
-      small(lane).purpose = purpose;
-      large(lane).purpose = purpose;
+      small(lane).purpose.tag = purpose.tag;
+      large(lane).purpose.tag = purpose.tag;
     }
     return lane;
   }
@@ -172,10 +172,11 @@ std::optional<std::size_t> Lanes::find_spare(Purpose purpose) {
 }
 
 bool Lanes::may_be_spare(std::size_t lane, Purpose purpose) const {
-  const bool is_empty = small(lane).live_bytes == 0 && large(lane).live_bytes == 0;
+  const bool is_empty = small(lane).live.bytes == 0 && large(lane).live.bytes == 0;
   if (!small(lane).serves(purpose)) {
     const bool both_have_tags = purpose.tag != kNoTag && small(lane).purpose.tag != kNoTag;
-    return both_have_tags && is_empty && small(lane).presence == Presence::active;
+    return both_have_tags && small(lane).purpose.owner == purpose.owner && is_empty &&
+           small(lane).state == ArenaState::active;
   }
   const Lane& record = lanes_[lane];
   const bool is_abandoned = !record.timeline || record.timeline->has_ended();
@@ -185,9 +186,9 @@ bool Lanes::may_be_spare(std::size_t lane, Purpose purpose) const {
 }
 
 std::size_t Lanes::add_lane(Purpose purpose, Bytes granule) {
-  auto for_small = std::make_unique<Arena>(granule, false, purpose);
-  auto for_large = std::make_unique<Arena>(granule, true, purpose);
-  arenas_.reserve(kArenasPerLane);
+  auto for_small = std::make_unique<Arena>(arenas_.size(), granule, false, purpose);
+  auto for_large = std::make_unique<Arena>(arenas_.size() + 1, granule, true, purpose);
+  arenas_.reserve(Arenas::kPerLane);
   lanes_.emplace_back();
   for_small->lock.lock();
   for_large->lock.lock();
@@ -197,7 +198,7 @@ std::size_t Lanes::add_lane(Purpose purpose, Bytes granule) {
 }
 
 void Lanes::open_hot_path(std::size_t lane, const StreamView& view) noexcept {
-  if (!lanes_[lane].is_one_threads) {
+  if (!lanes_[lane].is_one_threads && small(lane).purpose.owner == Owner::caller) {
     const Address handle = address_of(view.timeline->stream().handle);
     for (std::size_t other = 0; other < lanes_.size(); ++other) {
       if (guesses_[other] == handle) {
@@ -206,14 +207,22 @@ void Lanes::open_hot_path(std::size_t lane, const StreamView& view) noexcept {
     }
     guesses_[lane].store(handle, std::memory_order_relaxed);
   }
-  small(lane).quick_stream = {view.timeline.get(), view.state.epoch};
-  large(lane).quick_stream = small(lane).quick_stream;
+  small(lane).hot_stream = {view.timeline.get(), view.state.epoch};
+  large(lane).hot_stream = small(lane).hot_stream;
 }
 
 void Lanes::close_hot_path(std::size_t lane) noexcept {
   guesses_[lane].store(no_guess(), std::memory_order_relaxed);
-  small(lane).quick_stream = {};
-  large(lane).quick_stream = {};
+  small(lane).hot_stream = {};
+  large(lane).hot_stream = {};
+}
+
+Fence Lanes::mark_all_work() const {
+  std::vector<Fence> fences = {streams_->mark_whole_device()};
+  for (DeviceStreams* peer : peers) {
+    fences.push_back(peer->mark_whole_device());
+  }
+  return fences.size() == 1 ? fences.front() : join_fences(std::move(fences));
 }
 
 void Lanes::mark(std::size_t lane) {
@@ -226,7 +235,7 @@ void Lanes::mark(std::size_t lane) {
   if (record.graph || !has_unmarked_frees(lane) || streams_->has_capture()) {
     return;
   }
-  if (Fence fence = trusts_streams() ? record.timeline->mark() : mark_all_work_()) {
+  if (Fence fence = knows_every_use() ? record.timeline->mark() : mark_all_work()) {
     set_fence(lane, std::move(fence));
   } else if (!record.timeline->is_being_captured()) {
     set_fence(lane, streams_->mark_whole_device());

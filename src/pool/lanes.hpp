@@ -3,8 +3,8 @@
 #include <array>
 #include <atomic>
 #include <cstddef>
-#include <functional>
 #include <optional>
+#include <set>
 #include <vector>
 
 #include "pool/arena.hpp"
@@ -16,41 +16,39 @@ namespace ullage::detail {
 /// Gives each stream a *lane*: one arena for small blocks and one for large.
 ///
 /// Only the lane's own stream can have queued work that touches its idle space, so that stream may
-/// reuse it at once. A lane is *settled* when that work is over too. Then its pages, its idle space
-/// or the whole lane may go to another stream. A captured stream gets a lane of the graph's own,
-/// which does not settle while the graph lives.
+/// reuse it at once. A lane is *quiescent* when that work is over too. Then its pages, its idle
+/// space or the whole lane may go to another stream. A captured stream gets a lane of the graph's
+/// own, which is not quiescent while the graph lives.
 ///
-/// A stream has a further lane for each tag that it uses, and for what it spills. Those are never
-/// on the hot path.
+/// A stream has a further lane for each `Purpose`: each tag, what it spills, and a framework's
+/// blocks. Tagged and spilled blocks are never allocated on the hot path.
 ///
 /// Threads that keep meeting on one stream's lane each get another for that stream.
 ///
-/// Where no work is queued, lanes are always settled, and serve only to keep threads apart.
+/// Where no work is queued, lanes are always quiescent, and serve only to keep threads apart.
 ///
 /// Every arena must be locked, except for `guess`. New arenas start out locked.
 class Lanes {
  public:
-  static constexpr std::size_t kArenasPerLane = 2;
-  static constexpr std::size_t kCapacity = Arenas::kCapacity / kArenasPerLane;
+  static constexpr std::size_t kCapacity = Arenas::kCapacity / Arenas::kPerLane;
 
   static constexpr std::size_t kNoLane = kCapacity;
 
   /// `streams` is null where no work is queued. The first lane is for plain blocks.
   Lanes(Arenas& arenas, Bytes granule, DeviceStreams* streams);
 
-  /// See `PoolEngine::distrust_streams`.
-  void distrust_streams(std::function<Fence()> mark_all_work) noexcept {
-    mark_all_work_ = std::move(mark_all_work);
-  }
-  [[nodiscard]] bool trusts_streams() const noexcept { return !mark_all_work_; }
+  /// For callers that may use a block on a stream that they never name, as PyTorch's do. From now
+  /// on a lane is quiescent only after a wait for the whole device, and for each of its peers.
+  void assume_unrecorded_uses() noexcept { knows_every_use_ = false; }
+  [[nodiscard]] bool knows_every_use() const noexcept { return knows_every_use_; }
 
   /// The lane that the stream had last, or any, or `kNoLane`. Where work is queued,
-  /// `Arena::quick_stream` tells if it may be used.
+  /// `Arena::hot_stream` tells if it may be used.
   [[nodiscard]] std::size_t guess(Stream stream) const noexcept {
     if (const std::optional<std::size_t> own = lane_of_thread(stream)) [[unlikely]] {
       return *own;
     }
-    const std::size_t count = arenas_.size() / kArenasPerLane;
+    const std::size_t count = arenas_.size() / Arenas::kPerLane;
     for (std::size_t lane = 0; lane < count; ++lane) {
       if (guesses_[lane].load(std::memory_order_relaxed) == address_of(stream.handle)) {
         return lane;
@@ -82,10 +80,10 @@ class Lanes {
   /// A fence after the work that may touch a block which `view`'s stream is freeing.
   [[nodiscard]] Fence mark_free(const StreamView& view) const;
 
-  /// Finds which lanes have settled, and sets `Arena::is_busy`.
+  /// Finds which lanes are quiescent, and sets `Arena::is_busy`.
   void poll();
 
-  /// The same, for a lane that must grow. It also sets `Arena::is_donor`.
+  /// Polls on behalf of a lane that must grow, which also sets `Arena::is_donor`.
   void poll_for(std::size_t growing);
 
   /// Adds the fences that busy lanes wait for, recording them where need be.
@@ -95,6 +93,9 @@ class Lanes {
   void list_graphs(std::vector<Fence>& fences) const;
 
   [[nodiscard]] bool is_kept_for_graph(std::size_t lane) const noexcept;
+
+  /// The other devices whose kernels may use the pool.
+  std::set<DeviceStreams*> peers;
 
  private:
   /// A tag's lane passes only to another tag, so they must leave some for streams and spill.
@@ -113,12 +114,8 @@ class Lanes {
   /// On the host it is the default stream's handle, which finds the first lane before any other.
   [[nodiscard]] Address no_guess() const noexcept { return streams_ != nullptr ? kUnlimited : 0; }
 
-  [[nodiscard]] Arena& small(std::size_t lane) const noexcept {
-    return arenas_[lane * kArenasPerLane];
-  }
-  [[nodiscard]] Arena& large(std::size_t lane) const noexcept {
-    return arenas_[lane * kArenasPerLane + 1];
-  }
+  [[nodiscard]] Arena& small(std::size_t lane) const noexcept { return arenas_.small(lane); }
+  [[nodiscard]] Arena& large(std::size_t lane) const noexcept { return arenas_.large(lane); }
 
   std::optional<std::size_t> find_or_make(const StreamView& view, Purpose purpose, Bytes granule);
   std::optional<std::size_t> find_spare(Purpose purpose);
@@ -127,6 +124,7 @@ class Lanes {
   void open_hot_path(std::size_t lane, const StreamView& view) noexcept;
   void close_hot_path(std::size_t lane) noexcept;
 
+  [[nodiscard]] Fence mark_all_work() const;
   void mark(std::size_t lane);
   void poll(std::size_t lane);
   [[nodiscard]] bool has_unmarked_frees(std::size_t lane) const noexcept;
@@ -137,7 +135,7 @@ class Lanes {
   std::atomic<std::size_t> lane_for_others_ = kNoLane;
   ThreadLanes thread_lanes_;
   DeviceStreams* streams_;
-  std::function<Fence()> mark_all_work_;
+  bool knows_every_use_ = true;
   std::vector<Lane> lanes_;
 };
 

@@ -72,9 +72,9 @@ void Paging::prepare(Span& block, Range part, FindRequester find_requester) noex
     return;
   }
   if (part.begin == block.address) {
-    block.bin = HugePageCredit::kind_of(find_requester(), block.size);
+    block.kind = HugePageCredit::kind_of(find_requester(), block.size);
   }
-  const bool is_trusted = credit_.spend(part.size(), block.bin);
+  const bool is_trusted = credit_.spend(part.size(), block.kind);
   block.is_on_trial = !is_trusted || (block.is_on_trial && part.begin != block.address);
   if (is_trusted) {
     pages_.use_huge(part);
@@ -89,9 +89,9 @@ void Paging::judge(const Span& block, Range part) noexcept {
     return;
   }
   if (!block.is_on_trial || HostPages::is_dense(part)) {
-    credit_.note_dense(part.size(), block.bin);
+    credit_.note_dense(part.size(), block.kind);
   } else if (part.begin == block.address) {
-    credit_.note_sparse(block.bin);
+    credit_.note_sparse(block.kind);
   }
   if (block.is_on_trial && block.size >= kAdvisedByNumpy) {
     pages_.forget_advice(part);

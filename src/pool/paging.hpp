@@ -46,7 +46,7 @@ class HugePageCredit {
 /// afterwards. Memory that it gave back and then needed again, it keeps from then on.
 class Retention {
  public:
-  /// Call it at each free, with the live bytes before and after.
+  /// Call it at each free, with the live bytes before and after that.
   void note_free(Bytes before, Bytes after) noexcept;
   void note_given_back(Bytes size) noexcept;
 
@@ -79,7 +79,7 @@ class Paging {
   /// Call it just before `part` of a large block, or all of it, is freed.
   void judge(const Span& block, Range part) noexcept;
 
-  /// Call it just after, with the idle span that holds `freed`, and the arena's live bytes now.
+  /// Call it just after a free, with the idle span that holds `freed`, and the live bytes now.
   /// Offers the pages that became idle to the kernel, unless it returns true: then they must be
   /// given back.
   [[nodiscard]] bool let_go(Range freed, Range idle, Bytes live) noexcept;

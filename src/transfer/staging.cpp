@@ -26,7 +26,7 @@ Place piece_of(Place whole, std::size_t index) noexcept {
 /// The pinned buffers of one copy. Piece `n` uses the same buffer as piece `n - kPiecesInRing`.
 class Staging::Ring {
  public:
-  Ring(PoolEngine* pool, Queues& queues, Stream stream)
+  Ring(PoolCore* pool, Queues& queues, Stream stream)
       : pool_(pool), queues_(queues), stream_(stream) {
     if (pool != nullptr) {
       const Result<Block, Refusal> block = pool->allocate({kPiecesInRing * kPiece}, stream);
@@ -64,7 +64,7 @@ class Staging::Ring {
   }
 
  private:
-  PoolEngine* pool_;
+  PoolCore* pool_;
   Queues& queues_;
   Stream stream_;
   Block block_;
@@ -114,7 +114,7 @@ Status Staging::download(Place from, std::span<std::byte> to, Stream stream) {
   return status;
 }
 
-PoolEngine* Staging::pool() {
+PoolCore* Staging::pool() {
   // No ring would come back until the capture ended.
   if (streams_.has_capture()) {
     return nullptr;
@@ -126,8 +126,8 @@ PoolEngine* Staging::pool() {
   Result<Memory> memory = context_.open_memory({.kind = MemoryKind::pinned});
   if (memory) {
     pinned_ = std::get<std::unique_ptr<SlabBackend>>(std::move(*memory));
-    const EngineOptions options{.streams = &streams_, .is_host_visible = true};
-    pool_ = std::make_unique<PoolEngine>(*pinned_, options);
+    const CoreOptions options{.streams = &streams_, .is_host_visible = true};
+    pool_ = std::make_unique<PoolCore>(*pinned_, options);
   }
   return pool_.get();
 }

@@ -5,7 +5,7 @@
 #include <span>
 
 #include "backend/device.hpp"
-#include "pool/pool_engine.hpp"
+#include "pool/pool_core.hpp"
 
 namespace ullage::detail {
 
@@ -32,14 +32,14 @@ class Staging {
   class Ring;
 
   /// Null if there is no pinned memory to be had.
-  PoolEngine* pool();
+  PoolCore* pool();
 
   DeviceContext& context_;
   DeviceStreams& streams_;
 
   std::mutex mutex_;
   std::unique_ptr<SlabBackend> pinned_;
-  std::unique_ptr<PoolEngine> pool_;
+  std::unique_ptr<PoolCore> pool_;
 };
 
 }  // namespace ullage::detail

@@ -110,7 +110,7 @@ Status Transfers::copy(const Transfers& source, const Region& from, const Region
     return {};
   }
   Fence copied = means_.streams->mark(*view->timeline, /*was_just_found=*/true);
-  const bool is_live = source.means_.engine.add_use(from.block, std::move(copied));
+  const bool is_live = source.means_.pool.work().add_use(from.block, std::move(copied));
   return is_live ? Status() : rejected("the source block was freed during the copy");
 }
 
@@ -137,10 +137,10 @@ Status Transfers::check_region(const Region& region, const char* role) const {
   if (whole == 0 || BlockAccess::is_borrowed(region.block)) {
     return {};
   }
-  if (!means_.engine.is_live(region.block)) {
+  if (!means_.pool.is_live(region.block)) {
     return rejected(fmt::format("the {} block has been freed, or is another pool's", role));
   }
-  if (means_.engine.is_paused(region.block)) {
+  if (means_.pool.pause_steps().is_paused(region.block)) {
     return rejected(fmt::format("the {} block is paused; resume its tag first", role));
   }
   return {};

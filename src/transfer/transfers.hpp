@@ -3,7 +3,7 @@
 #include <span>
 
 #include "backend/device.hpp"
-#include "pool/pool_engine.hpp"
+#include "pool/pool_core.hpp"
 #include "transfer/staging.hpp"
 
 namespace ullage::detail {
@@ -12,7 +12,7 @@ namespace ullage::detail {
 class Transfers {
  public:
   struct Means {
-    PoolEngine& engine;
+    PoolCore& pool;
     DeviceContext& context;
     DeviceStreams* streams = nullptr;  ///< Null on the host, as is `staging`.
     Staging* staging = nullptr;

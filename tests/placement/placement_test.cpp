@@ -1,5 +1,7 @@
 #include "placement/placement.hpp"
 
+#include <map>
+
 #include "support/matchers.hpp"
 
 namespace ullage::detail {
@@ -15,18 +17,23 @@ class PlacementTest : public ::testing::Test {
   void TearDown() override { EXPECT_THAT(placement.check_invariants(), Succeeds()); }
 
   void give_pages(Bytes size) {
-    for (Claim& claim : placement.claim(placement.find_site({size}, kPage).value())) {
+    for (Claim& claim : placement.claim(placement.find_growth_range({size}, kPage).value())) {
       claim.set_has_pages(true);
     }
   }
 
   Address place(Bytes size, Bytes alignment = 0) {
-    const Span* span = placement.place({size, alignment});
-    return span != nullptr ? span->address : 0;
+    Span* span = placement.place({size, alignment});
+    if (span == nullptr) {
+      return 0;
+    }
+    placed[span->address] = span;
+    return span->address;
   }
 
-  void free(Address address) { placement.free(placement.find(address)); }
+  void free(Address address) { placement.free(*placed.at(address)); }
 
+  std::map<Address, Span*> placed;
   Placement placement{64};
 };
 
@@ -82,15 +89,15 @@ TEST_F(PlacementTest, AlignmentLeavesTheSkippedSpaceFree) {
   EXPECT_EQ(place(4096 - 64), kStart + 64);
 }
 
-TEST_F(PlacementTest, ASiteUsesTheIdleSpaceBesideIt) {
+TEST_F(PlacementTest, AGrowthRangeUsesTheIdleSpaceBesideIt) {
   give_pages(4 * kPage);
   place(kPage + 64);
-  const Site site = placement.find_site({5 * kPage}, kPage).value();
-  EXPECT_EQ(site.extent, (Range{kStart + kPage + 64, kStart + 7 * kPage}));
-  EXPECT_EQ(site.missing, 3 * kPage);
+  const GrowthRange growth = placement.find_growth_range({5 * kPage}, kPage).value();
+  EXPECT_EQ(growth.extent, (Range{kStart + kPage + 64, kStart + 7 * kPage}));
+  EXPECT_EQ(growth.missing, 3 * kPage);
 }
 
-TEST_F(PlacementTest, ASiteReachesBackFromIdleSpaceIntoTheHoleBeforeIt) {
+TEST_F(PlacementTest, AGrowthRangeReachesBackFromIdleSpaceIntoTheHoleBeforeIt) {
   give_pages(16 * kPage);
   const Address first = place(8 * kPage);
   const Address second = place(7 * kPage);
@@ -99,20 +106,28 @@ TEST_F(PlacementTest, ASiteReachesBackFromIdleSpaceIntoTheHoleBeforeIt) {
   placement.claim(placement.idle_pages(kPage).at(0)).set_has_pages(false);
   free(second);
 
-  const Site site = placement.find_site({7 * kPage + 64}, kPage).value();
-  EXPECT_EQ(site.extent, (Range{kStart + 7 * kPage, kStart + 15 * kPage}));
-  EXPECT_EQ(site.missing, kPage);
+  const GrowthRange growth = placement.find_growth_range({7 * kPage + 64}, kPage).value();
+  EXPECT_EQ(growth.extent, (Range{kStart + 7 * kPage, kStart + 15 * kPage}));
+  EXPECT_EQ(growth.missing, kPage);
 }
 
 TEST_F(PlacementTest, SeparateRangesNeverJoin) {
   placement.add_vacant(Range::sized(kStart + kGiB, kGiB));
-  EXPECT_TRUE(placement.find_site({kGiB}, kPage).has_value());
-  EXPECT_FALSE(placement.find_site({kGiB + 1}, kPage).has_value());
+  EXPECT_TRUE(placement.find_growth_range({kGiB}, kPage).has_value());
+  EXPECT_FALSE(placement.find_growth_range({kGiB + 1}, kPage).has_value());
+}
+
+TEST_F(PlacementTest, ABlockGoesToAChosenAddressOnlyIfAllOfItIsIdle) {
+  give_pages(kPage);
+  ASSERT_NE(placement.place_at(kStart + 128, 100), nullptr);
+  EXPECT_EQ(placement.place_at(kStart + 64, 65), nullptr);
+  EXPECT_EQ(placement.place_at(kStart + kPage - 64, 65), nullptr);
+  EXPECT_EQ(place(128), kStart);
 }
 
 TEST_F(PlacementTest, TheCheckNoticesDamage) {
   give_pages(kPage);
-  Span& span = *placement.find(place(128));
+  Span& span = *placed.at(place(128));
   span.size = 64;
   EXPECT_THAT(placement.check_invariants(), FailsWith(ErrorCode::internal, "does not meet"));
   span.size = 128;

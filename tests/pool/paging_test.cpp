@@ -5,12 +5,13 @@
 #include <sys/mman.h>
 
 #include <cstring>
+#include <deque>
 #include <random>
 #include <thread>
 
 #include "backend/host/host_backend.hpp"
 #include "backend/host/zero_fill.hpp"
-#include "pool/pool_engine.hpp"
+#include "pool/pool_core.hpp"
 #include "support/child_process.hpp"
 #include "support/matchers.hpp"
 #include "support/system.hpp"
@@ -20,19 +21,30 @@ namespace {
 
 class PeakSink final : public EventSink {
  public:
-  void allocated(Address /*address*/, Bytes size, Stream /*stream*/) noexcept override {
-    live += size;
-  }
-  void freed(Address /*address*/, Bytes size, Stream /*stream*/) noexcept override { live -= size; }
+  LiveMirror* add_mirror() noexcept override { return &mirrors_.emplace_back(); }
+  [[nodiscard]] Bytes smallest_block_heard() const noexcept override { return 0; }
+  void allocated(Range block, Stream /*stream*/) noexcept override { live += block.size(); }
+  void freed(Range block, Stream /*stream*/) noexcept override { live -= block.size(); }
   void spilled(Address /*address*/, SpillFigures /*figures*/, Stream /*stream*/) noexcept override {
   }
   void resident_changed(Bytes /*resident*/) noexcept override {}
-  void live_peak_rose(Bytes now) noexcept override { peak = now; }
+  void live_peak_reached(Bytes now) noexcept override { peak = std::max(peak, now); }
   void addresses_changed(std::span<const Range> /*reserved*/) noexcept override {}
-  void refused(const Refusal& /*refusal*/, Stream /*stream*/) noexcept override {}
+  void refused(Bytes /*size*/, std::string_view /*cause*/, Stream /*stream*/) noexcept override {}
+
+  [[nodiscard]] Bytes mirrored() const {
+    Bytes sum = 0;
+    for (const LiveMirror& mirror : mirrors_) {
+      sum += mirror.bytes;
+    }
+    return sum;
+  }
 
   std::atomic<Bytes> live = 0;
   Bytes peak = 0;
+
+ private:
+  std::deque<LiveMirror> mirrors_;
 };
 
 std::uint64_t allocating_line = 0;
@@ -40,27 +52,26 @@ std::uint64_t allocating_line = 0;
 struct JobsPool {
   explicit JobsPool(Bytes budget = kUnlimited, const HostOptions& options = {})
       : backend(options),
-        engine(backend, {.budget = budget,
-                         .sink = &sink,
-                         .paged = &backend,
-                         .find_requester = []() noexcept { return Requester{allocating_line}; },
-                         .before_giving_back = [] {},
-                         .kept = [](Bytes /*size*/) {}}) {}
+        core(backend, {.budget = {budget}, .paged = &backend, .find_requester = []() noexcept {
+                         return Requester{allocating_line};
+                       }}) {
+    core.inspect().set_sink(sink);
+  }
 
   /// A block with one byte written in every `stride`.
   Range take(Bytes size, Bytes stride = 4096) {
-    const Range block = BlockAccess::range(engine.allocate({size, os::page_size()}).value());
+    const Range block = BlockAccess::range(core.allocate({size, os::page_size()}).value());
     for (Address at = block.begin; at < block.end; at += stride) {
       *static_cast<volatile char*>(to_pointer(at)) = 1;
     }
     return block;
   }
 
-  void free(Range block) { EXPECT_EQ(engine.deallocate(block.begin), FreeOutcome::freed); }
+  void free(Range block) { EXPECT_EQ(core.deallocate(block.begin), FreeOutcome::freed); }
 
   HostBackend backend;
   PeakSink sink;
-  PoolEngine engine;
+  PoolCore core;
 };
 
 #define SKIP_UNLESS_ADVISED_HUGE_PAGES(pool)                       \
@@ -71,13 +82,13 @@ struct JobsPool {
 TEST(Paging, GivesBackAPeakThatComesOnceAndKeepsOneThatComesAgain) {
   JobsPool pool;
   pool.free(pool.take(64 * kMiB));
-  EXPECT_EQ(pool.engine.resident(), 0U);
+  EXPECT_EQ(pool.core.inspect().resident(), 0U);
   pool.free(pool.take(64 * kMiB));
-  EXPECT_EQ(pool.engine.resident(), 64 * kMiB);
+  EXPECT_EQ(pool.core.inspect().resident(), 64 * kMiB);
 
-  const std::uint64_t calls = pool.engine.statistics().driver_calls;
+  const std::uint64_t calls = pool.core.statistics().driver_calls;
   pool.free(pool.take(64 * kMiB));
-  EXPECT_EQ(pool.engine.statistics().driver_calls, calls);
+  EXPECT_EQ(pool.core.statistics().driver_calls, calls);
 }
 
 TEST(Paging, OffersTheKernelEveryPageThatItKeeps) {
@@ -93,10 +104,10 @@ TEST(Paging, OffersTheKernelEveryPageThatItKeeps) {
       }
       std::for_each(blocks.begin(), blocks.end(), [&](Range block) { pool.free(block); });
     }
-    ASSERT_GE(pool.engine.resident(), 60 * kMiB);
+    ASSERT_GE(pool.core.inspect().resident(), 60 * kMiB);
     // With no swap, this takes only the pages that were offered.
     Bytes present = 0;
-    for (const ResidentRun& run : pool.engine.resident_runs()) {
+    for (const Extent& run : pool.core.inspect().extents()) {
       ::madvise(to_pointer(run.range.begin), run.range.size(), kPageOut);
       present += os::bytes_present(run.range);
     }
@@ -161,15 +172,15 @@ TEST(Paging, DenseBlocksEarnNothingForAnotherLine) {
 TEST(Paging, AGrowingBlockCountsOnceAgainstTheBudget) {
   JobsPool pool(64 * kMiB);
   const Range block = pool.take(40 * kMiB);
-  EXPECT_EQ(pool.engine.resize(block.begin, 44 * kMiB, false), block.begin);
+  EXPECT_EQ(pool.core.resizer().resize(block.begin, 44 * kMiB, false), block.begin);
 
   pool.take(2 * kMiB);
-  EXPECT_EQ(pool.engine.resize(block.begin, 60 * kMiB, false), std::nullopt);
-  EXPECT_EQ(pool.engine.resize(block.begin, 70 * kMiB, true), std::nullopt);
-  const Address moved = pool.engine.resize(block.begin, 60 * kMiB, true).value();
+  EXPECT_EQ(pool.core.resizer().resize(block.begin, 60 * kMiB, false), std::nullopt);
+  EXPECT_EQ(pool.core.resizer().resize(block.begin, 70 * kMiB, true), std::nullopt);
+  const Address moved = pool.core.resizer().resize(block.begin, 60 * kMiB, true).value();
   EXPECT_EQ(*static_cast<char*>(to_pointer(moved + 40 * kMiB - 4096)), 1);
   EXPECT_EQ(pool.sink.peak, 62 * kMiB);
-  EXPECT_THAT(pool.engine.check_invariants(), Succeeds());
+  EXPECT_THAT(pool.core.inspect().check_invariants(), Succeeds());
 }
 
 void churn_and_check(JobsPool& pool, unsigned seed) {
@@ -183,14 +194,15 @@ void churn_and_check(JobsPool& pool, unsigned seed) {
     auto& [block, value] = blocks[random() % blocks.size()];
     const Bytes size = kMiB / 2 + random() % (8 * kMiB);
     if (block.empty()) {
-      block = BlockAccess::range(pool.engine.allocate({size, os::page_size()}).value());
+      block = BlockAccess::range(pool.core.allocate({size, os::page_size()}).value());
       zero_fill(block);
       ASSERT_TRUE(holds(block, 0));
     } else if (random() % 3 == 0) {
       ASSERT_TRUE(holds(block, value));
       pool.free(std::exchange(block, {}));
       continue;
-    } else if (const std::optional<Address> now = pool.engine.resize(block.begin, size, true)) {
+    } else if (const std::optional<Address> now =
+                   pool.core.resizer().resize(block.begin, size, true)) {
       ASSERT_TRUE(holds(Range::sized(*now, std::min(size, block.size())), value));
       block = Range::sized(*now, size);
     }
@@ -207,15 +219,16 @@ TEST(Paging, ThreadsThatResizeClearAndFreeKeepEveryByte) {
       const std::jthread other([&] { churn_and_check(pool, 1); });
       churn_and_check(pool, 2);
     }
-    EXPECT_THAT(pool.engine.check_invariants(), Succeeds());
-    EXPECT_EQ(pool.sink.live, pool.engine.statistics().live_bytes);
-    EXPECT_EQ(pool.sink.peak, pool.engine.statistics().live_peak_bytes);
+    EXPECT_THAT(pool.core.inspect().check_invariants(), Succeeds());
+    EXPECT_EQ(pool.sink.mirrored(), pool.sink.live);
+    EXPECT_EQ(pool.sink.live, pool.core.statistics().live_bytes);
+    EXPECT_EQ(pool.sink.peak, pool.core.statistics().live_peak_bytes);
   }
 }
 
 TEST(ThreadLanes, ThreadsThatKeepMeetingOnOneStreamMoveApart) {
   HostBackend backend;
-  PoolEngine pool(backend);
+  PoolCore pool(backend);
   std::atomic<bool> has_moved = false;
   const auto work = [&] {
     // On a busy machine they meet only when one is interrupted, so this may take many turns.
@@ -228,7 +241,7 @@ TEST(ThreadLanes, ThreadsThatKeepMeetingOnOneStreamMoveApart) {
   { const std::array threads = {std::jthread(work), std::jthread(work), std::jthread(work)}; }
   EXPECT_TRUE(has_moved);
   EXPECT_EQ(BlockAccess::arena(pool.allocate({256}).value()), 0U);
-  EXPECT_THAT(pool.check_invariants(), Succeeds());
+  EXPECT_THAT(pool.inspect().check_invariants(), Succeeds());
 }
 
 }  // namespace

@@ -2,7 +2,7 @@
 #include <new>
 
 #include "backend/host/host_backend.hpp"
-#include "pool/pool_engine.hpp"
+#include "pool/pool_core.hpp"
 #include "support/busy_history.hpp"
 #include "support/matchers.hpp"
 
@@ -59,7 +59,7 @@ namespace ullage::detail {
 namespace {
 
 /// Plays the history, and frees what is left. `blocks` is empty, with room for them all.
-void play(PoolEngine& pool, std::vector<Block>& blocks, bool trims) {
+void play(PoolCore& pool, std::vector<Block>& blocks, bool trims) {
   const auto allocate = [&](Bytes size) {
     if (const Result<Block, Refusal> block = pool.allocate({size})) {
       static_cast<char*>(block->data())[size - 1] = 1;
@@ -73,7 +73,7 @@ void play(PoolEngine& pool, std::vector<Block>& blocks, bool trims) {
       blocks.pop_back();
     }
   };
-  testing::play_busy_history(allocate, free, [&] { return trims ? pool.trim() : 0; });
+  testing::play_busy_history(allocate, free, [&] { return trims ? pool.idle().trim() : 0; });
   while (!blocks.empty()) {
     free(0);
   }
@@ -87,7 +87,7 @@ std::vector<Block> room_for_blocks() {
 
 TEST(PoolHeap, AWarmPoolUsesNeitherTheHeapNorTheDriver) {
   HostBackend backend;
-  PoolEngine pool(backend);
+  PoolCore pool(backend);
   std::vector<Block> blocks = room_for_blocks();
   const Block large = pool.allocate({256 * kMiB}).value();
   while (blocks.size() < 32) {
@@ -110,12 +110,12 @@ TEST(PoolHeap, RunningOutOfHeapAtAnyPointLeavesThePoolWhole) {
   long allowed = 0;
   for (bool ran_out = true; ran_out; ++allowed) {
     HostBackend backend({.huge_pages = false});
-    PoolEngine pool(backend, {.budget = testing::kBusyBudget});
+    PoolCore pool(backend, {.budget = {testing::kBusyBudget}});
     heap_allocations_left = allowed;
     play(pool, blocks, /*trims=*/true);
     ran_out = std::exchange(heap_allocations_left, -1) == 0;
 
-    ASSERT_THAT(pool.check_invariants(), Succeeds()) << allowed;
+    ASSERT_THAT(pool.inspect().check_invariants(), Succeeds()) << allowed;
     ASSERT_TRUE(pool.allocate({testing::kBusyBudget}).ok()) << allowed;
   }
   EXPECT_GT(allowed, 100);

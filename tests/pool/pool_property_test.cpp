@@ -55,7 +55,7 @@ void apply(const Step& step, PoolModel& model) {
       model.trim();
       break;
     case Step::shed:
-      model.pool().shed(step.size);
+      model.pool().idle().shed(step.size);
       break;
     case Step::fork:
       model.pool().before_fork();

@@ -9,7 +9,7 @@
 
 #include "backend/simulated/simulated_backend.hpp"
 #include "doubles/strict_backend.hpp"
-#include "pool/pool_engine.hpp"
+#include "pool/pool_core.hpp"
 #include "support/matchers.hpp"
 
 namespace ullage::detail {
@@ -67,7 +67,7 @@ class TwoTiers {
   }
 
   void pause(Tag tag) {
-    pool_.freeze(tag);
+    pool_.pause_steps().freeze(tag);
     for (Live& live : blocks_) {
       if (live.tag == tag) {
         live.is_paused = true;
@@ -75,15 +75,15 @@ class TwoTiers {
       }
     }
     const Bytes before = fast_.committed.size();
-    const Bytes released = pool_.withdraw(tag, /*may_unmap=*/true);
+    const Bytes released = pool_.pause_steps().withdraw(tag, /*may_unmap=*/true);
     RC_ASSERT(released == before - fast_.committed.size());
   }
 
   void resume(Tag tag) {
-    if (!pool_.restore(tag)) {
+    if (!pool_.pause_steps().restore(tag)) {
       return;
     }
-    pool_.thaw(tag);
+    pool_.pause_steps().thaw(tag);
     for (Live& live : blocks_) {
       if (live.tag == tag && std::exchange(live.is_paused, false)) {
         RC_ASSERT(fast_.committed.covers(live.range));
@@ -92,10 +92,10 @@ class TwoTiers {
     }
   }
 
-  void trim() { pool_.trim(); }
+  void trim() { pool_.idle().trim(); }
 
   void check() {
-    const Status status = pool_.check_invariants();
+    const Status status = pool_.inspect().check_invariants();
     RC_ASSERT(std::string(status ? "" : status.error().what()).empty());
     RC_ASSERT(fast_.broken_rules.empty());
     RC_ASSERT(slow_.broken_rules.empty());
@@ -105,7 +105,7 @@ class TwoTiers {
     Bytes paused = 0;
     for (const Live& live : blocks_) {
       paused += live.is_paused ? live.range.size() : 0;
-      RC_ASSERT(pool_.is_paused(live.block) == live.is_paused);
+      RC_ASSERT(pool_.pause_steps().is_paused(live.block) == live.is_paused);
     }
     const Statistics figures = pool_.statistics();
     RC_ASSERT(figures.paused_bytes == paused);
@@ -143,7 +143,7 @@ class TwoTiers {
   SimulatedBackend slow_inner_;
   StrictBackend fast_{fast_inner_};
   StrictBackend slow_{slow_inner_};
-  PoolEngine pool_{fast_, {.budget = budget_, .next_tier = &slow_, .spill_limit = spill_limit_}};
+  PoolCore pool_{fast_, {.budget = {budget_}, .next_tier = &slow_, .spill_limit = spill_limit_}};
   std::vector<Live> blocks_;
 };
 

@@ -31,7 +31,7 @@ void for_each_marker(const Block& block, Visit visit) {
 }  // namespace
 
 PoolModel::PoolModel(StrictBackend& backend, const ModelOptions& options)
-    : backend_(backend), options_(options), pool_(backend, {.budget = options.budget}) {}
+    : backend_(backend), options_(options), pool_(backend, {.budget = {options.budget}}) {}
 
 PoolModel::~PoolModel() {
   backend_.in_use = {};
@@ -93,14 +93,14 @@ void PoolModel::free_all() {
 
 void PoolModel::trim() {
   const Bytes before = backend_.committed.size();
-  const Bytes released = pool_.trim();
+  const Bytes released = pool_.idle().trim();
   require(released == before - backend_.committed.size(), "misreported a trim");
   require(!options_.guaranteed || backend_.committed.size() == touched_bytes(),
           "kept idle pages after a trim");
 }
 
 void PoolModel::check() {
-  const Status status = pool_.check_invariants();
+  const Status status = pool_.inspect().check_invariants();
   require(status.ok(), status ? "" : status.error().what());
   require(backend_.broken_rules.empty(),
           backend_.broken_rules.empty() ? "" : backend_.broken_rules.front());

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "doubles/strict_backend.hpp"
-#include "pool/pool_engine.hpp"
+#include "pool/pool_core.hpp"
 
 namespace ullage::testing {
 
@@ -36,7 +36,7 @@ class PoolModel {
   void trim();
   void check();
 
-  [[nodiscard]] detail::PoolEngine& pool() { return pool_; }
+  [[nodiscard]] detail::PoolCore& pool() { return pool_; }
 
  private:
   struct Live {
@@ -48,7 +48,7 @@ class PoolModel {
 
   StrictBackend& backend_;
   ModelOptions options_;
-  detail::PoolEngine pool_;
+  detail::PoolCore pool_;
   std::vector<Live> blocks_;
   detail::Bytes live_peak_ = 0;
   std::uint64_t allocations_ = 0;

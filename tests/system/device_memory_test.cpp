@@ -28,7 +28,9 @@ class BusyMachine {
     root_.write("sys/fs/cgroup/pod/memory.stat", "active_file 0\ninactive_file 536870912\n");
   }
 
-  [[nodiscard]] std::optional<HostMemory> read() const { return HostMemoryReader(root_.path()).read(); }
+  [[nodiscard]] std::optional<HostMemory> read() const {
+    return HostMemoryReader(root_.path()).read();
+  }
 
  private:
   testing::ScratchFolder root_;

@@ -10,7 +10,7 @@
 #include <fmt/format.h>
 
 #include "doubles/strict_backend.hpp"
-#include "runtime/devices.hpp"
+#include "process/devices.hpp"
 #include "trace/reader.hpp"
 
 namespace ullage::detail {
@@ -46,7 +46,7 @@ Script read_script(const std::string& path) {
   return script;
 }
 
-void replay(PoolEngine& pool, const Script& script, std::uint64_t warm_after,
+void replay(PoolCore& pool, const Script& script, std::uint64_t warm_after,
             const std::function<std::uint64_t()>& takes) {
   std::unordered_map<Address, Block> blocks;
   std::uint64_t allocations = 0;
@@ -79,16 +79,15 @@ void run(const std::vector<std::string>& arguments) {
   OpenDevice& open = *device.open().value();
   const MemoryRequest request{.virtual_memory = arguments.at(2) == "pages", .budget = budget};
   const Memory memory = open.context->open_memory(request).value();
-  const EngineOptions options{.budget = budget,
-                              .streams = device.is_host() ? nullptr : &open.streams};
+  const CoreOptions options{.budget = {budget},
+                            .streams = device.is_host() ? nullptr : &open.streams};
   if (device.is_host()) {
     // The host moves pages, which is a call but takes nothing.
     testing::StrictBackend counted(*std::get<std::unique_ptr<Backend>>(memory));
-    PoolEngine pool(counted, options);
+    PoolCore pool(counted, options);
     replay(pool, script, warm_after, [&] { return counted.commits; });
   } else {
-    PoolEngine pool =
-        std::visit([&](auto& source) { return PoolEngine(*source, options); }, memory);
+    PoolCore pool = std::visit([&](auto& source) { return PoolCore(*source, options); }, memory);
     replay(pool, script, warm_after, [&] { return pool.statistics().driver_calls; });
   }
 }

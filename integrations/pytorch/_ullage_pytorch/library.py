@@ -1,4 +1,4 @@
-"""The functions of src/framework/private_api.h."""
+"""The functions of src/adapters/private_api.h."""
 
 from __future__ import annotations
 
@@ -84,9 +84,9 @@ def run_option(name: str) -> str | None:
     return _decode(_library().ullage_private_run_option(_encode(name)))
 
 
-def find_heap() -> object:
+def find_allocator() -> object:
     """What the shim is given."""
-    return _library().ullage_private_heap
+    return _library().ullage_private_allocator
 
 
 def follow_budgets() -> None:

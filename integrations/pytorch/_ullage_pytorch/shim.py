@@ -30,7 +30,7 @@ class Shim:
         self._library.ullage_shim_remove.restype = ctypes.c_bool
         self._library.ullage_shim_problem.restype = ctypes.c_char_p
         self._library.ullage_shim_make_shareable.restype = ctypes.c_char_p
-        if not self._library.ullage_shim_install(library.find_heap()):
+        if not self._library.ullage_shim_install(library.find_allocator()):
             raise UnavailableError(_TOO_LATE)
 
     @classmethod

@@ -16,8 +16,8 @@ namespace {
 Allocator* installed = nullptr;
 
 struct Checkpoint final : caching::AllocatorState {
-  framework::PoolId pool;
-  std::vector<framework::SavedBlock> blocks;
+  PrivatePoolId pool;
+  std::vector<torch_abi::SavedBlock> blocks;
 };
 
 void put_in_place(caching::CUDAAllocator& allocator) {
@@ -65,8 +65,8 @@ void* pointer_to(std::uintptr_t address) {
 
 }  // namespace
 
-void Allocator::install(framework::FindHeap find_heap) {
-  installed = new Allocator(*caching::get(), find_heap);
+void Allocator::install(torch_abi::FindAllocator find_allocator) {
+  installed = new Allocator(*caching::get(), find_allocator);
   put_in_place(*installed);
 }
 
@@ -89,12 +89,13 @@ void Allocator::init(int device_count) {
     const auto index = static_cast<Index>(gpus_.size());
     cudaDeviceProp properties{};
     C10_CUDA_CHECK(cudaGetDeviceProperties(&properties, index));
-    framework::TensorHeap* heap = find_heap_(index, properties.totalGlobalMem, problem_);
-    if (heap == nullptr) {
+    torch_abi::DeviceAllocator* allocator =
+        find_allocator_(index, properties.totalGlobalMem, problem_);
+    if (allocator == nullptr) {
       put_in_place(native());
       return;
     }
-    gpus_.push_back(std::make_unique<Gpu>(index, *heap, properties.totalGlobalMem));
+    gpus_.push_back(std::make_unique<Gpu>(index, *allocator, properties.totalGlobalMem));
     gpus_.back()->set_fraction(configured_fraction());
     likely_owner_ = gpus_.front().get();
   }
@@ -142,9 +143,9 @@ void Allocator::recordStream(const c10::DataPtr& block, c10::cuda::CUDAStream st
   if (block.get() == nullptr || block.get_deleter() != delete_block) {
     return;
   }
-  framework::TensorHeap& user = gpu(stream.device_index()).heap();
+  torch_abi::DeviceAllocator& user = gpu(stream.device_index()).allocator();
   const auto record = [&](const std::unique_ptr<Gpu>& each) {
-    return each->heap().record_stream(block.get(), user, stream);
+    return each->allocator().record_stream(block.get(), user, stream);
   };
   TORCH_CHECK(std::any_of(gpus_.begin(), gpus_.end(), record),
               "invalid device pointer: ", block.get());
@@ -153,7 +154,7 @@ void Allocator::recordStream(const c10::DataPtr& block, c10::cuda::CUDAStream st
 void* Allocator::getBaseAllocation(void* address, std::size_t* size) {
   Gpu* owner = owner_of(address);
   TORCH_CHECK(owner != nullptr, "invalid device pointer: ", address);
-  const std::vector<framework::SegmentView> segments = owner->heap().segments();
+  const std::vector<torch_abi::SegmentView> segments = owner->allocator().segments();
   const auto segment = std::find_if(segments.rbegin(), segments.rend(), [&](const auto& each) {
     return each.address <= number_of(address);
   });
@@ -166,13 +167,13 @@ void* Allocator::getBaseAllocation(void* address, std::size_t* size) {
 void Allocator::emptyCache(PoolId pool) {
   for (const std::unique_ptr<Gpu>& each : gpus_) {
     const History::Scope scope(each->history(), caching::RecordContext::ALL);
-    each->heap().empty_cache(pool);
+    each->allocator().empty_cache(pool);
   }
   UsersSource::rethrow_failure();
 }
 
 void Allocator::cacheInfo(Index device, std::size_t* largest) {
-  *largest = std::max(*largest, gpu(device).heap().largest_block());
+  *largest = std::max(*largest, gpu(device).allocator().largest_block());
 }
 
 /// While it is off, PyTorch's own passes each request straight to the driver.
@@ -183,7 +184,7 @@ void Allocator::enable(bool value) {
 
 std::vector<caching::StreamSegmentSize> Allocator::getExpandableSegmentSizes(Index device) {
   std::map<std::pair<void*, bool>, std::size_t> totals;
-  for (const framework::SegmentView& segment : gpu(device).heap().segments()) {
+  for (const torch_abi::SegmentView& segment : gpu(device).allocator().segments()) {
     if (segment.is_run_of_pages) {
       totals[{segment.stream, !segment.is_large}] += segment.size;
     }
@@ -203,8 +204,8 @@ caching::SnapshotInfo Allocator::complete_snapshot(caching::SnapshotInfo info, P
   for (const std::unique_ptr<Gpu>& each : gpus_) {
     History& history = each->history();
     std::size_t active = 0;
-    for (const framework::SegmentView& view : each->heap().segments()) {
-      if (pool != framework::kNoPool && pool != view.pool) {
+    for (const torch_abi::SegmentView& view : each->allocator().segments()) {
+      if (pool != kNoPool && pool != view.pool) {
         continue;
       }
       caching::SegmentInfo& segment =
@@ -250,7 +251,7 @@ void Allocator::add_to_history(History::Entry::Action action, const void* addres
   Gpu* owner = owner_of(address);
   TORCH_CHECK(owner != nullptr, "invalid device pointer: ", address);
   const History::Scope scope(owner->history(), caching::RecordContext::ALLOC);
-  const std::size_t size = owner->heap().usage(address).block;
+  const std::size_t size = owner->allocator().usage(address).block;
   owner->history().add(action, {.address = number_of(address), .size = size}, &text);
 }
 
@@ -273,22 +274,22 @@ void Allocator::attachOutOfMemoryObserver(caching::OutOfMemoryObserver observer)
 
 void Allocator::createOrIncrefPool(Index device, PoolId pool,
                                    std::shared_ptr<CUDAAllocator> source) {
-  gpu(device).heap().add_user(pool,
-                              source ? std::make_shared<UsersSource>(std::move(source)) : nullptr);
+  gpu(device).allocator().add_user(
+      pool, source ? std::make_shared<UsersSource>(std::move(source)) : nullptr);
 }
 
 void Allocator::setUseOnOOM(Index device, PoolId pool, bool lends) {
-  gpu(device).heap().set_option(pool, framework::PoolOption::lends_on_shortage, lends);
+  gpu(device).allocator().set_option(pool, torch_abi::PoolOption::lends_on_shortage, lends);
 }
 
 void Allocator::setNoSplit(Index device, PoolId pool) {
-  gpu(device).heap().set_option(pool, framework::PoolOption::never_splits, true);
+  gpu(device).allocator().set_option(pool, torch_abi::PoolOption::never_splits, true);
 }
 
 bool Allocator::checkPoolLiveAllocations(Index device, PoolId pool,
                                          const std::unordered_set<void*>& expected) {
-  const std::vector<framework::SavedBlock> live = gpu(device).heap().live_blocks_of(pool);
-  const auto is_expected = [&](const framework::SavedBlock& block) {
+  const std::vector<torch_abi::SavedBlock> live = gpu(device).allocator().live_blocks_of(pool);
+  const auto is_expected = [&](const torch_abi::SavedBlock& block) {
     return expected.contains(pointer_to(block.address));
   };
   return live.size() == expected.size() && std::all_of(live.begin(), live.end(), is_expected);
@@ -298,7 +299,7 @@ std::shared_ptr<caching::AllocatorState> Allocator::getCheckpointState(Index dev
   TORCH_CHECK(getPoolUseCount(device, pool) > 0, "Could not find pool of id");
   auto checkpoint = std::make_shared<Checkpoint>();
   checkpoint->pool = pool;
-  checkpoint->blocks = gpu(device).heap().live_blocks_of(pool);
+  checkpoint->blocks = gpu(device).allocator().live_blocks_of(pool);
   return checkpoint;
 }
 
@@ -309,13 +310,13 @@ caching::CheckpointDelta Allocator::setCheckpointPoolState(
   Gpu& owner = gpu(device);
   const History::Scope scope(owner.history(), caching::RecordContext::STATE);
   caching::CheckpointDelta delta;
-  for (const framework::SavedBlock& block : owner.heap().live_blocks_of(checkpoint->pool)) {
+  for (const torch_abi::SavedBlock& block : owner.allocator().live_blocks_of(checkpoint->pool)) {
     delta.ptrs_freed.push_back(pointer_to(block.address));
   }
   TORCH_CHECK(
-      owner.heap().restore(checkpoint->pool, checkpoint->blocks),
+      owner.allocator().restore(checkpoint->pool, checkpoint->blocks),
       "the checkpoint cannot be restored: its pool has been released, or is being captured into");
-  for (const framework::SavedBlock& block : checkpoint->blocks) {
+  for (const torch_abi::SavedBlock& block : checkpoint->blocks) {
     void* address = pointer_to(block.address);
     delta.dataptrs_allocd.emplace_back(address, address, delete_block,
                                        c10::Device(c10::kCUDA, device));
@@ -329,7 +330,7 @@ void Allocator::copy_data(void* target, const void* source, std::size_t size) co
 
 void Allocator::enablePeerAccess(Index device, Index owner) {
   native().enablePeerAccess(device, owner);
-  const std::string failure = gpu(owner).heap().allow_access_from(device);
+  const std::string failure = gpu(owner).allocator().allow_access_from(device);
   TORCH_CHECK(failure.empty(), "CUDA error: ", failure);
 }
 
@@ -352,11 +353,11 @@ void Allocator::make_shareable(c10::StorageImpl& storage, const char* obstacle) 
     return;
   }
   Gpu& owner = installed->gpu(block.device().index());
-  const framework::Sharing sharing = owner.heap().sharing_of(block.get());
-  if (sharing == framework::Sharing::as_it_is) {
+  const torch_abi::Sharing sharing = owner.allocator().sharing_of(block.get());
+  if (sharing == torch_abi::Sharing::as_it_is) {
     return;
   }
-  if (sharing == framework::Sharing::held_by_a_graph) {
+  if (sharing == torch_abi::Sharing::held_by_a_graph) {
     obstacle = "a graph may be using it. Send a clone, or send it before the capture";
   }
   if (obstacle != nullptr) {
@@ -375,7 +376,7 @@ void Allocator::make_shareable(c10::StorageImpl& storage, const char* obstacle) 
 caching::ShareableHandle Allocator::shareIpcHandle(void* address) {
   Gpu* owner = owner_of(address);
   TORCH_CHECK(owner != nullptr, "invalid device pointer: ", address);
-  if (owner->heap().sharing_of(address) != framework::Sharing::as_it_is) {
+  if (owner->allocator().sharing_of(address) != torch_abi::Sharing::as_it_is) {
     refuse("share mapped memory with another process");
   }
   void* segment = getBaseAllocation(address, nullptr);
@@ -413,7 +414,7 @@ Gpu& Allocator::gpu(Index device) {
 
 Gpu* Allocator::owner_of(const void* address) {
   const auto owner = std::find_if(gpus_.begin(), gpus_.end(), [&](const auto& each) {
-    return each->heap().usage(address).block != 0;
+    return each->allocator().usage(address).block != 0;
   });
   return owner != gpus_.end() ? owner->get() : nullptr;
 }
@@ -424,11 +425,11 @@ Gpu* Allocator::owner_of(const void* address) {
 extern "C" {
 
 /// Returns false if PyTorch's allocator has already been started.
-bool ullage_shim_install(ullage::framework::FindHeap find_heap) {
+bool ullage_shim_install(ullage::torch_abi::FindAllocator find_allocator) {
   if (c10::cuda::CUDACachingAllocator::get()->initialized()) {
     return false;
   }
-  ullage::pytorch::Allocator::install(find_heap);
+  ullage::pytorch::Allocator::install(find_allocator);
   return true;
 }
 

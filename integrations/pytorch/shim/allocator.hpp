@@ -17,7 +17,7 @@ namespace ullage::pytorch {
 class Allocator final : public ReleaseAllocator {
  public:
   /// Takes the place of PyTorch's own. It touches no driver.
-  static void install(framework::FindHeap find_heap);
+  static void install(torch_abi::FindAllocator find_allocator);
 
   /// Puts PyTorch's own back.
   static void remove();
@@ -55,10 +55,10 @@ class Allocator final : public ReleaseAllocator {
 
   // Figures.
   caching::DeviceStats getDeviceStats(Index device) override {
-    return to_device_stats(gpu(device).heap().figures());
+    return to_device_stats(gpu(device).allocator().stats());
   }
-  void resetAccumulatedStats(Index device) override { gpu(device).heap().reset_totals(); }
-  void resetPeakStats(Index device) override { gpu(device).heap().reset_peaks(); }
+  void resetAccumulatedStats(Index device) override { gpu(device).allocator().reset_totals(); }
+  void resetPeakStats(Index device) override { gpu(device).allocator().reset_peaks(); }
   std::vector<caching::StreamSegmentSize> getExpandableSegmentSizes(Index device) override;
 
   // Snapshots and history.
@@ -86,9 +86,11 @@ class Allocator final : public ReleaseAllocator {
   using ReleaseAllocator::createOrIncrefPool;
   void createOrIncrefPool(Index device, PoolId pool,
                           std::shared_ptr<CUDAAllocator> source) override;
-  void releasePool(Index device, PoolId pool) override { gpu(device).heap().remove_user(pool); }
+  void releasePool(Index device, PoolId pool) override {
+    gpu(device).allocator().remove_user(pool);
+  }
   int getPoolUseCount(Index device, PoolId pool) override {
-    return gpu(device).heap().count_users(pool);
+    return gpu(device).allocator().count_users(pool);
   }
   using ReleaseAllocator::setUseOnOOM;
   void setUseOnOOM(Index device, PoolId pool, bool lends) override;
@@ -110,10 +112,10 @@ class Allocator final : public ReleaseAllocator {
   }
 
  private:
-  Allocator(CUDAAllocator& native, framework::FindHeap find_heap)
-      : ReleaseAllocator(native), find_heap_(find_heap) {}
+  Allocator(CUDAAllocator& native, torch_abi::FindAllocator find_allocator)
+      : ReleaseAllocator(native), find_allocator_(find_allocator) {}
 
-  framework::TensorHeap& heap(Index device) override { return gpu(device).heap(); }
+  torch_abi::DeviceAllocator& allocator(Index device) override { return gpu(device).allocator(); }
   void begin_capture(Index device) override { gpu(device).begin_capture(); }
   caching::SnapshotInfo complete_snapshot(caching::SnapshotInfo info, PoolId pool,
                                           bool has_traces) override;
@@ -135,7 +137,7 @@ class Allocator final : public ReleaseAllocator {
   /// A free does not say which device it is for. Most processes use one, so this is tried first.
   std::atomic<Gpu*> likely_owner_ = nullptr;
 
-  framework::FindHeap find_heap_;
+  torch_abi::FindAllocator find_allocator_;
   std::string problem_;
   c10::ApproximateClockToUnixTimeConverter clock_;
 };

@@ -1,28 +1,26 @@
 #pragma once
 
-// From the heap's figures to PyTorch's.
+// From the allocator's figures to PyTorch's.
 
 #include <algorithm>
 
-#include "framework/tensor_heap.hpp"
+#include "adapters/pytorch/torch_abi.hpp"
 #include "releases.hpp"
 
 namespace ullage::pytorch {
 
-inline caching::Stat to_stat(const framework::Tally& tally) {
-  return {.current = tally.current,
-          .peak = tally.peak,
-          .allocated = tally.added,
-          .freed = tally.removed};
+inline caching::Stat to_stat(const torch_abi::Stat& stat) {
+  return {
+      .current = stat.current, .peak = stat.peak, .allocated = stat.added, .freed = stat.removed};
 }
 
-inline caching::StatArray to_stats(const framework::Tallies& tallies) {
+inline caching::StatArray to_stats(const torch_abi::StatArray& stat_array) {
   caching::StatArray stats;
-  std::transform(tallies.begin(), tallies.end(), stats.begin(), to_stat);
+  std::transform(stat_array.begin(), stat_array.end(), stats.begin(), to_stat);
   return stats;
 }
 
-inline caching::DeviceStats to_device_stats(const framework::HeapFigures& figures) {
+inline caching::DeviceStats to_device_stats(const torch_abi::Stats& figures) {
   caching::DeviceStats stats;
   stats.allocation = to_stats(figures.blocks);
   stats.allocated_bytes = to_stats(figures.bytes);
@@ -31,10 +29,10 @@ inline caching::DeviceStats to_device_stats(const framework::HeapFigures& figure
   stats.active_bytes = to_stats(figures.active_bytes);
   stats.segment = to_stats(figures.segments);
   stats.reserved_bytes = to_stats(figures.reserved_bytes);
-  for (const auto& [pool, tallies] : figures.reserved_by_pool) {
-    set_reserved_bytes(stats, pool, to_stats(tallies));
+  for (const auto& [pool, stat_array] : figures.reserved_by_pool) {
+    set_reserved_bytes(stats, pool, to_stats(stat_array));
   }
-  // The heap does not split this figure by size, so it all counts as large.
+  // The allocator does not split this figure by size, so it all counts as large.
   stats.inactive_split_bytes = to_stats({figures.stranded_bytes, {}, figures.stranded_bytes});
   stats.num_alloc_retries = figures.retries;
   stats.num_ooms = figures.refusals;
@@ -45,9 +43,9 @@ inline caching::DeviceStats to_device_stats(const framework::HeapFigures& figure
   return stats;
 }
 
-inline caching::SegmentInfo to_segment_info(const framework::SegmentView& view,
+inline caching::SegmentInfo to_segment_info(const torch_abi::SegmentView& view,
                                             c10::DeviceIndex device) {
-  using State = framework::BlockView::State;
+  using State = torch_abi::BlockView::State;
   caching::SegmentInfo segment;
   segment.device = device;
   segment.address = view.address;
@@ -56,7 +54,7 @@ inline caching::SegmentInfo to_segment_info(const framework::SegmentView& view,
   segment.is_large = view.is_large;
   segment.is_expandable = view.is_run_of_pages;
   segment.owner_private_pool_id = view.pool;
-  for (const framework::BlockView& block : view.blocks) {
+  for (const torch_abi::BlockView& block : view.blocks) {
     caching::BlockInfo& info = segment.blocks.emplace_back();
     info.size = block.size;
     info.requested_size = block.requested;
@@ -69,8 +67,8 @@ inline caching::SegmentInfo to_segment_info(const framework::SegmentView& view,
   return segment;
 }
 
-inline caching::TraceEntry::Action to_action(framework::HeapEvent::Kind kind) {
-  using Kind = framework::HeapEvent::Kind;
+inline caching::TraceEntry::Action to_action(torch_abi::Event::Kind kind) {
+  using Kind = torch_abi::Event::Kind;
   switch (kind) {
     case Kind::allocated:
       return caching::TraceEntry::ALLOC;

@@ -24,41 +24,42 @@ inline bool thread_has_context() {
   return get_current(&context) == 0 && context != nullptr;
 }
 
-/// One device: its heap, and what PyTorch adds to that. Thread-safe, and never destroyed.
+/// One device: its allocator, and what PyTorch adds to that. Thread-safe, and never destroyed.
 class Gpu {
  public:
   using Filter = std::function<bool(cudaStream_t)>;
   using Observer = caching::OutOfMemoryObserver;
 
-  Gpu(c10::DeviceIndex index, framework::TensorHeap& heap, std::size_t total)
-      : heap_(heap), index_(index), total_(total), history_(index) {}
+  Gpu(c10::DeviceIndex index, torch_abi::DeviceAllocator& allocator, std::size_t total)
+      : allocator_(allocator), index_(index), total_(total), history_(index) {}
 
-  [[nodiscard]] framework::TensorHeap& heap() const noexcept { return heap_; }
+  [[nodiscard]] torch_abi::DeviceAllocator& allocator() const noexcept { return allocator_; }
   [[nodiscard]] c10::DeviceIndex index() const noexcept { return index_; }
   [[nodiscard]] History& history() noexcept { return history_; }
 
   /// `lasts` is asked only off the hot path: whether the stream is one of PyTorch's own.
   template <typename Lasts>
   void* allocate(std::size_t size, cudaStream_t stream, Lasts lasts) {
-    void* address = is_plain() ? heap_.allocate_quickly(size, stream) : nullptr;
-    return address != nullptr ? address
-                              : allocate_slowly({size, stream, lasts() && !keeps_to_segments_});
+    void* address = is_plain() ? allocator_.try_allocate(size, stream) : nullptr;
+    return address != nullptr
+               ? address
+               : allocate_off_hot_path({size, stream, lasts() && !keeps_to_segments_});
   }
 
   /// A block that can be shared, to take the place of a live one.
   void* allocate_replacement(const void* address, std::size_t size) {
-    return allocate_slowly({.size = size, .replaces = address});
+    return allocate_off_hot_path({.size = size, .replaces = address});
   }
 
   /// Returns whether that was a live block here.
   bool deallocate(void* address) {
-    return is_plain() ? heap_.deallocate(address) : deallocate_slowly(address);
+    return is_plain() ? allocator_.deallocate(address) : deallocate_off_hot_path(address);
   }
 
   /// Call it after any change to the history's options or trackers.
   void follow_history() {
     const std::lock_guard guard(mutex_);
-    heap_.set_listener(history_.wants_events() ? &history_ : nullptr);
+    allocator_.set_listener(history_.wants_events() ? &history_ : nullptr);
     choose_path();
   }
 
@@ -69,14 +70,14 @@ class Gpu {
     choose_path();
   }
 
-  void begin_route(framework::PoolId pool, Filter filter) {
-    // A capture may follow, during which the heap could not try out the driver.
-    heap_.prepare();
+  void begin_route(PrivatePoolId pool, Filter filter) {
+    // A capture may follow, during which the allocator could not try out the driver.
+    allocator_.prepare();
     const bool is_capture = stands_for_capture(filter);
     const std::lock_guard guard(mutex_);
     TORCH_CHECK(route_to(pool) == routes_.end(),
                 "beginAllocateToPool: already recording to mempool_id");
-    heap_.add_user(pool, nullptr);
+    allocator_.add_user(pool, nullptr);
     routes_.insert(routes_.begin(), {pool, std::move(filter), is_capture});
     if (is_capture) {
       begin_capture_while_locked();
@@ -90,12 +91,12 @@ class Gpu {
     begin_capture_while_locked();
   }
 
-  void end_route(framework::PoolId pool) {
+  void end_route(PrivatePoolId pool) {
     const std::lock_guard guard(mutex_);
     const auto route = route_to(pool);
     TORCH_CHECK(route != routes_.end(), "endAllocatePool: not currently recording to mempool_id");
     if (route->is_capture) {
-      heap_.end_capture();
+      allocator_.end_capture();
     }
     routes_.erase(route);
     choose_path();
@@ -112,18 +113,19 @@ class Gpu {
     TORCH_CHECK(0 <= fraction && fraction <= 1, "invalid fraction:", fraction,
                 ". Please set within [0, 1].");
     fraction_ = fraction;
-    heap_.set_limit(fraction < 1 ? static_cast<std::size_t>(fraction * static_cast<double>(total_))
-                                 : SIZE_MAX);
+    allocator_.set_limit(
+        fraction < 1 ? static_cast<std::size_t>(fraction * static_cast<double>(total_)) : SIZE_MAX);
   }
 
  private:
   struct Route {
-    framework::PoolId pool;
+    PrivatePoolId pool;
     Filter filter;
-    bool is_capture;  ///< Whether the heap takes it for a capture, of which nothing else tells.
+    bool
+        is_capture;  ///< Whether the allocator takes it for a capture, of which nothing else tells.
   };
 
-  /// Whether nothing but the heap needs to hear of a block.
+  /// Whether nothing but the allocator needs to hear of a block.
   [[nodiscard]] bool is_plain() const {
     return is_plain_.load(std::memory_order_relaxed) && !c10::impl::GPUTrace::haveState &&
            !c10::memoryProfilingEnabled();
@@ -131,44 +133,44 @@ class Gpu {
 
   void begin_capture_while_locked() {
     for (const Route& route : routes_) {
-      heap_.set_option(route.pool, framework::PoolOption::may_serve_a_graph, true);
+      allocator_.set_option(route.pool, torch_abi::PoolOption::may_serve_a_graph, true);
     }
-    heap_.begin_capture();
+    allocator_.begin_capture();
   }
 
   void choose_path() {
     is_plain_ = routes_.empty() && !history_.wants_events() && !keeps_to_segments_;
   }
 
-  std::vector<Route>::iterator route_to(framework::PoolId pool) {
+  std::vector<Route>::iterator route_to(PrivatePoolId pool) {
     return std::find_if(routes_.begin(), routes_.end(),
                         [&](const Route& route) { return route.pool == pool; });
   }
 
-  framework::PoolId pool_for(void* stream) {
+  PrivatePoolId pool_for(void* stream) {
     const std::lock_guard guard(mutex_);
     const auto route = std::find_if(routes_.begin(), routes_.end(), [&](const Route& each) {
       return each.filter(static_cast<cudaStream_t>(stream));
     });
-    return route != routes_.end() ? route->pool : framework::kNoPool;
+    return route != routes_.end() ? route->pool : kNoPool;
   }
 
-  [[gnu::noinline]] void* allocate_slowly(framework::HeapRequest request) {
+  [[gnu::noinline]] void* allocate_off_hot_path(torch_abi::Request request) {
     // Libraries rely on `cudaMalloc` to give a context to a thread that has none.
     C10_CUDA_CHECK(c10::cuda::SetDevice(index_, /*force=*/!thread_has_context()));
     const History::Scope scope(history_, caching::RecordContext::STATE);
     request.pool = pool_for(request.stream);
-    framework::HeapRefusal refusal;
-    void* address = heap_.allocate(request, refusal);
+    torch_abi::Failure refusal;
+    void* address = allocator_.allocate(request, refusal);
     if (address == nullptr && refusal.is_out_of_memory && ask_others_to_free()) {
-      address = heap_.allocate(request, refusal);
+      address = allocator_.allocate(request, refusal);
     }
     if (address == nullptr) {
       UsersSource::rethrow_failure();
       fail(request, refusal);
     }
     if (c10::memoryProfilingEnabled()) {
-      const framework::HeapUsage usage = heap_.usage(address);
+      const torch_abi::Usage usage = allocator_.usage(address);
       c10::reportMemoryUsageToProfiler(address, static_cast<std::int64_t>(usage.block),
                                        usage.allocated, usage.reserved, device());
     }
@@ -179,11 +181,11 @@ class Gpu {
     return address;
   }
 
-  [[gnu::noinline]] bool deallocate_slowly(void* address) {
-    if (heap_.is_inherited()) {
+  [[gnu::noinline]] bool deallocate_off_hot_path(void* address) {
+    if (allocator_.is_inherited()) {
       return true;
     }
-    const framework::HeapUsage usage = heap_.usage(address);
+    const torch_abi::Usage usage = allocator_.usage(address);
     if (usage.block == 0) {
       return false;
     }
@@ -196,7 +198,7 @@ class Gpu {
                                        usage.allocated - usage.block, usage.reserved, device());
     }
     const History::Scope scope(history_, caching::RecordContext::ALL);
-    return heap_.deallocate(address);
+    return allocator_.deallocate(address);
   }
 
   static bool ask_others_to_free() {
@@ -207,11 +209,10 @@ class Gpu {
     return has_freed;
   }
 
-  [[noreturn]] void fail(const framework::HeapRequest& request,
-                         const framework::HeapRefusal& refusal) {
+  [[noreturn]] void fail(const torch_abi::Request& request, const torch_abi::Failure& refusal) {
     TORCH_CHECK(refusal.is_out_of_memory, "CUDA error: ", refusal.cause_and_cure);
-    const framework::HeapUsage usage = heap_.usage(nullptr);
-    heap_.count_refusal(request.size, request.stream);
+    const torch_abi::Usage usage = allocator_.usage(nullptr);
+    allocator_.count_refusal(request, refusal);
     history_.add(History::Entry::OOM, {.address = refusal.free_bytes,
                                        .size = request.size,
                                        .stream = request.stream,
@@ -234,7 +235,7 @@ class Gpu {
 
   [[nodiscard]] c10::Device device() const { return {c10::kCUDA, index_}; }
 
-  framework::TensorHeap& heap_;
+  torch_abi::DeviceAllocator& allocator_;
   std::atomic<bool> is_plain_ = true;
   std::atomic<bool> keeps_to_segments_ = false;
   const c10::DeviceIndex index_;

@@ -35,13 +35,13 @@ struct HistoryOptions {
   std::set<caching::TraceEntry::Action> skipped{};
 };
 
-/// One device's memory history, and its trace trackers. Its lock comes after the heap's.
-class History final : public framework::HeapListener {
+/// One device's memory history, and its trace trackers. Its lock comes after the allocator's.
+class History final : public torch_abi::Listener {
  public:
   using Entry = caching::TraceEntry;
 
   /// Gives the thread's events its stack. Gathering that may take the GIL, so it cannot wait until
-  /// the heap's lock is held.
+  /// the allocator's lock is held.
   class Scope {
    public:
     Scope(const History& history, caching::RecordContext least)
@@ -84,7 +84,7 @@ class History final : public framework::HeapListener {
     return options_.is_enabled || !trackers_.empty();
   }
 
-  void hear(const framework::HeapEvent& event) noexcept override {
+  void hear(const torch_abi::Event& event) noexcept override {
     const Entry::Action action = to_action(event.kind);
     const std::lock_guard guard(mutex_);
     Context context = thread_notes().context;
@@ -102,8 +102,8 @@ class History final : public framework::HeapListener {
     keep(entry_for(action, event, context));
   }
 
-  /// For what is not an event of the heap's. `metadata` replaces the thread's.
-  void add(Entry::Action action, const framework::HeapEvent& details,
+  /// For what is not an event of the allocator's. `metadata` replaces the thread's.
+  void add(Entry::Action action, const torch_abi::Event& details,
            const std::string* metadata = nullptr) {
     const std::lock_guard guard(mutex_);
     Entry entry = entry_for(action, details, thread_notes().context);
@@ -131,7 +131,7 @@ class History final : public framework::HeapListener {
     return function != nullptr && when_ >= least ? function() : nullptr;
   }
 
-  [[nodiscard]] Entry entry_for(Entry::Action action, const framework::HeapEvent& event,
+  [[nodiscard]] Entry entry_for(Entry::Action action, const torch_abi::Event& event,
                                 const Context& context) const {
     const ThreadNotes& notes = thread_notes();
     const bool has_stack = options_.when >= caching::RecordContext::ALLOC;

@@ -5,7 +5,7 @@
 
 #include <string>
 
-#include "framework/tensor_heap.hpp"
+#include "adapters/pytorch/torch_abi.hpp"
 
 namespace ullage::pytorch {
 
@@ -17,8 +17,8 @@ namespace ullage::pytorch {
 
 /// PyTorch's own words come first, since handlers and log readers match them.
 [[noreturn]] inline void throw_out_of_memory(int device, std::size_t total, std::size_t size,
-                                             const framework::HeapUsage& usage,
-                                             const framework::HeapRefusal& refusal) {
+                                             const torch_abi::Usage& usage,
+                                             const torch_abi::Failure& refusal) {
   using c10::CachingAllocator::format_size;
   const std::string allowed =
       refusal.allowed_bytes < total ? format_size(refusal.allowed_bytes) + " allowed; " : "";

@@ -45,7 +45,7 @@ inline void set_user_metadata([[maybe_unused]] caching::TraceEntry& entry,
 }
 
 inline void set_reserved_bytes([[maybe_unused]] caching::DeviceStats& stats,
-                               [[maybe_unused]] framework::PoolId pool,
+                               [[maybe_unused]] PrivatePoolId pool,
                                [[maybe_unused]] const caching::StatArray& bytes) {
 #if ULLAGE_HAS_STATS_BY_POOL
   stats.reserved_bytes_by_private_pools[pool] = bytes;
@@ -78,7 +78,7 @@ struct StreamSegmentSize {
 class ReleaseAllocator : public caching::CUDAAllocator {
  public:
   using Index = c10::DeviceIndex;
-  using PoolId = framework::PoolId;
+  using PoolId = PrivatePoolId;
   using Actions = std::set<caching::TraceEntry::Action>;
 
 #if !ULLAGE_HAS_SEGMENT_SIZES
@@ -159,7 +159,7 @@ class ReleaseAllocator : public caching::CUDAAllocator {
 
   void markCaptureEnd(Index device) override {
     native().markCaptureEnd(device);
-    heap(device).end_capture();
+    allocator(device).end_capture();
   }
 #endif
 
@@ -205,7 +205,7 @@ class ReleaseAllocator : public caching::CUDAAllocator {
   explicit ReleaseAllocator(CUDAAllocator& native) : native_(native) {}
 
  private:
-  virtual framework::TensorHeap& heap(Index device) = 0;
+  virtual torch_abi::DeviceAllocator& allocator(Index device) = 0;
   virtual void begin_capture(Index device) = 0;
 
   /// Adds our segments and history to PyTorch's own snapshot, which has its settings.

@@ -6,18 +6,19 @@
 #include <memory>
 #include <utility>
 
-#include "framework/tensor_heap.hpp"
+#include "adapters/pytorch/torch_abi.hpp"
 
 namespace ullage::pytorch {
 
 /// The allocator that a `MemPool` was given.
-class UsersSource final : public framework::SegmentSource {
+class UsersSource final : public SegmentSource {
  public:
   using Allocator = c10::cuda::CUDACachingAllocator::CUDAAllocator;
 
   explicit UsersSource(std::shared_ptr<Allocator> allocator) : allocator_(std::move(allocator)) {}
 
-  /// An exception cannot pass through the heap, so the call that reached us asks for it afterwards.
+  /// An exception cannot pass through the allocator, so the call that reached us asks for it
+  /// afterwards.
   static void rethrow_failure() {
     if (const std::exception_ptr thrown = std::exchange(failure(), nullptr)) {
       std::rethrow_exception(thrown);

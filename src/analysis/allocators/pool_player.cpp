@@ -3,7 +3,7 @@
 #include "analysis/allocators/counted_gpu.hpp"
 #include "analysis/allocators/idle_queues.hpp"
 #include "backend/simulated/simulated_backend.hpp"
-#include "pool/pool_engine.hpp"
+#include "pool/pool_core.hpp"
 
 namespace ullage::detail::analysis {
 namespace {
@@ -24,11 +24,11 @@ class PoolPlayer final : public Player {
   PoolPlayer(const Script& script, std::string_view device_name, Bytes budget)
       : is_host_(device_name.starts_with("host")),
         backend_(backend_for(device_name, budget)),
-        pool_(*backend_, {.budget = budget, .streams = is_host_ ? nullptr : &streams_}),
+        pool_(*backend_, {.budget = {budget}, .streams = is_host_ ? nullptr : &streams_}),
         blocks_(script.block_count) {
     if (!is_host_) {
       // As the pool does under PyTorch.
-      pool_.distrust_streams([this] { return streams_.mark_whole_device(); });
+      pool_.work().assume_unrecorded_uses();
     }
     for (std::size_t stream = 0; stream < script.stream_count; ++stream) {
       holds_.push_back(streams_.create().value());
@@ -50,7 +50,7 @@ class PoolPlayer final : public Player {
     pool_.deallocate(blocks_[step.block], stream_of(step));
   }
 
-  void flush() override { pool_.trim(); }
+  void flush() override { pool_.idle().trim(); }
 
   Figures figures() override {
     const Statistics statistics = pool_.statistics();
@@ -71,7 +71,7 @@ class PoolPlayer final : public Player {
   DeviceStreams streams_{queues_};
   std::vector<std::unique_ptr<StreamHold>> holds_;
   std::unique_ptr<Backend> backend_;
-  PoolEngine pool_;
+  PoolCore pool_;
   std::vector<Block> blocks_;
 };
 

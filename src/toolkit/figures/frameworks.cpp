@@ -3,7 +3,7 @@
 #include <set>
 
 #include "core/weak_list.hpp"
-#include "runtime/devices.hpp"
+#include "process/devices.hpp"
 #include "toolkit/figures/caught_framework.hpp"
 #include "toolkit/figures/own_pools.hpp"
 

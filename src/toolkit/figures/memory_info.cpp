@@ -6,8 +6,8 @@
 
 #include "backend/amd_architectures.hpp"
 #include "core/rounding.hpp"
+#include "process/device_state.hpp"
 #include "system/device_memory.hpp"
-#include "runtime/device_state.hpp"
 #include "toolkit/figures/frameworks.hpp"
 
 namespace ullage {

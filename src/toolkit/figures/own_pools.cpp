@@ -4,9 +4,9 @@
 #include <functional>
 
 #include "core/errors.hpp"
-#include "runtime/caches.hpp"
-#include "runtime/device_pool.hpp"
-#include "runtime/devices.hpp"
+#include "process/caches.hpp"
+#include "process/device_pool.hpp"
+#include "process/devices.hpp"
 
 namespace ullage::detail {
 namespace {
@@ -29,7 +29,7 @@ void for_each_pool_on(const std::string& name, const std::function<void(DevicePo
 
 /// Pinned memory is the host's, so it is in no GPU's figures.
 bool counts_towards_device(const DevicePool& pool) {
-  return pool.kind() != MemoryKind::pinned;
+  return pool.options().kind != MemoryKind::pinned;
 }
 
 bool is_gpu_in_use(const DeviceState* device) {
@@ -84,7 +84,7 @@ class OwnPools final : public Framework {
     Holdings sum;
     for_each_pool_on(name, [&](DevicePool& pool) {
       if (counts_towards_device(pool)) {
-        const Statistics figures = pool.engine().statistics();
+        const Statistics figures = pool.statistics();
         sum.allocated_bytes += figures.live_bytes;
         sum.reserved_bytes += figures.resident_bytes;
         // The idle pages of a caller's own pool serve nobody else.
@@ -98,7 +98,7 @@ class OwnPools final : public Framework {
   Result<std::optional<std::uint64_t>> restart_peak(const std::string& name) override {
     Bytes peak = 0;
     for_each_pool_on(name, [&](DevicePool& pool) {
-      peak += counts_towards_device(pool) ? pool.engine().restart_peak() : 0;
+      peak += counts_towards_device(pool) ? pool.inspect().restart_span() : 0;
     });
     return std::optional(peak);
   }
@@ -126,7 +126,7 @@ class OwnPools final : public Framework {
     }
     for_each_pool_on(name, [](DevicePool& pool) {
       if (pool.is_shared()) {
-        pool.engine().trim_without_waiting();
+        pool.idle().trim_without_waiting();
       }
     });
     return {};
@@ -154,7 +154,7 @@ class OwnPools final : public Framework {
 
 std::uint64_t resident_in_pools(const std::string& device) {
   Bytes resident = 0;
-  for_each_pool_on(device, [&](DevicePool& pool) { resident += pool.engine().resident(); });
+  for_each_pool_on(device, [&](DevicePool& pool) { resident += pool.inspect().resident(); });
   return resident;
 }
 

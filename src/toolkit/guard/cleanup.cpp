@@ -5,8 +5,8 @@
 
 #include <fmt/format.h>
 
-#include "runtime/device_pool.hpp"
-#include "runtime/devices.hpp"
+#include "process/device_pool.hpp"
+#include "process/devices.hpp"
 #include "toolkit/figures/frameworks.hpp"
 #include "toolkit/figures/own_pools.hpp"
 #include "toolkit/guard/log.hpp"
@@ -92,7 +92,7 @@ class Cleanup {
     for (DeviceState* device : loaded_devices()) {
       device->for_each_pool([tier](DevicePool& pool) {
         if (pool.is_shared() || tier == CleanupTier::aggressive) {
-          pool.engine().trim();
+          pool.idle().trim();
         }
       });
     }

@@ -5,9 +5,9 @@
 
 #include <fmt/format.h>
 
+#include "api/handle_access.hpp"
 #include "core/errors.hpp"
-#include "runtime/devices.hpp"
-#include "runtime/handle_access.hpp"
+#include "process/devices.hpp"
 #include "toolkit/tensor/buffer_cache.hpp"
 
 namespace ullage {

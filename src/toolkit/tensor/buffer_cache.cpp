@@ -5,7 +5,7 @@
 
 #include <fmt/format.h>
 
-#include "runtime/handle_access.hpp"
+#include "api/handle_access.hpp"
 
 namespace ullage::detail {
 namespace {
@@ -18,8 +18,8 @@ bool is_inherited(const Pool& pool) noexcept {
   return HandleAccess::state(pool).is_inherited();
 }
 
-PoolEngine& engine_of(const Pool& pool) noexcept {
-  return HandleAccess::state(pool).engine();
+PoolCore& core_of(const Pool& pool) noexcept {
+  return HandleAccess::state(pool);
 }
 
 /// Whether the host may touch a GPU's block at once, in no stream's order.
@@ -138,7 +138,7 @@ BufferCache::Figures BufferCache::figures() const noexcept {
 
 Result<Block> BufferCache::find_block(const Pool& pool, const Order& order) {
   if (const std::optional<Block> block = reuse(pool, order)) {
-    engine_of(pool).note_uncached(*block);
+    core_of(pool).inspect().end_caching(*block);
     return *block;
   }
   // Otherwise a loop that lends its buffers out would fill the device before any came back.
@@ -192,12 +192,12 @@ void BufferCache::take_back(const Entry& entry, bool is_settled) noexcept {
   if (is_inherited(entry.pool)) {
     return;
   }
-  if (is_settled && engine_of(entry.pool).purpose_of(entry.block) != Purpose{}) {
+  if (is_settled && core_of(entry.pool).purpose_of(entry.block) != Purpose{}) {
     // Its next user must not find it paused, or in the slow tier.
     static_cast<void>(entry.pool.deallocate(entry.block));
   } else if (is_settled) {
     // Noted first, because another thread may take it as soon as it is kept.
-    engine_of(entry.pool).note_cached(entry.block);
+    core_of(entry.pool).inspect().begin_caching(entry.block);
     if (!keep(entry)) {
       free_cached(entry);
     }
@@ -232,7 +232,7 @@ void BufferCache::free_after_the_device(const Entry& entry) noexcept {
   try {
     OpenDevice& device = *HandleAccess::state(entry.pool.device()).open().value();
     const Fence fence = device.streams.mark_whole_device();
-    static_cast<void>(engine_of(entry.pool).add_use(entry.block, fence));
+    static_cast<void>(core_of(entry.pool).work().add_use(entry.block, fence));
     static_cast<void>(entry.pool.deallocate(entry.block));
     const RecordsLock lock;
     unsettled_.emplace_back(entry.pool, fence);
@@ -244,7 +244,7 @@ void BufferCache::free_after_the_device(const Entry& entry) noexcept {
 void BufferCache::free_cached(const Entry& entry) noexcept {
   if (!is_inherited(entry.pool)) {
     static_cast<void>(entry.pool.deallocate(entry.block));
-    engine_of(entry.pool).note_uncached(entry.block);
+    core_of(entry.pool).inspect().end_caching(entry.block);
   }
 }
 

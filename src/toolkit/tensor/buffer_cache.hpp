@@ -8,7 +8,7 @@
 
 #include "backend/queues.hpp"
 #include "core/range.hpp"
-#include "runtime/caches.hpp"
+#include "process/caches.hpp"
 #include "toolkit/tensor/buffer_state.hpp"
 #include "ullage/allocator.hpp"
 

@@ -5,7 +5,7 @@
 #include <utility>
 #include <vector>
 
-#include "runtime/handle_access.hpp"
+#include "api/handle_access.hpp"
 
 namespace ullage::detail {
 namespace {

@@ -3,7 +3,7 @@
 
 #include <fmt/format.h>
 
-#include "runtime/handle_access.hpp"
+#include "api/handle_access.hpp"
 #include "toolkit/tensor/buffer_state.hpp"
 
 namespace ullage {
@@ -121,7 +121,7 @@ MemoryType TensorBuffer::memory_type() const noexcept {
   if (!state_ || HandleAccess::state(state_->pool.device()).is_host()) {
     return MemoryType::system_ram;
   }
-  const MemoryKind kind = HandleAccess::state(state_->pool).kind();
+  const MemoryKind kind = HandleAccess::state(state_->pool).options().kind;
   if (kind == MemoryKind::pinned) {
     return MemoryType::pinned_memory;
   }

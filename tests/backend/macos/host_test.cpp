@@ -5,7 +5,7 @@
 
 #include "backend/host/host_backend.hpp"
 #include "backend/macos/darwin_double.hpp"
-#include "pool/pool_engine.hpp"
+#include "pool/pool_core.hpp"
 #include "support/busy_history.hpp"
 #include "support/child_process.hpp"
 #include "support/matchers.hpp"
@@ -94,7 +94,7 @@ TEST_F(MacosHost, OnlyGrowthOutsideThePoolIsReported) {
 }
 
 TEST_F(MacosHost, APoolStaysWithinItsBudgetAndGivesEverythingBack) {
-  PoolEngine pool(backend, {.budget = testing::kBusyBudget});
+  PoolCore pool(backend, {.budget = {testing::kBusyBudget}});
   std::vector<Block> blocks;
   const auto allocate = [&](Bytes size) {
     if (const Result<Block, Refusal> block = pool.allocate({size})) {
@@ -112,12 +112,12 @@ TEST_F(MacosHost, APoolStaysWithinItsBudgetAndGivesEverythingBack) {
       blocks.pop_back();
     }
   };
-  testing::play_busy_history(allocate, free, [&] { return pool.trim(); });
-  EXPECT_THAT(pool.check_invariants(), Succeeds());
+  testing::play_busy_history(allocate, free, [&] { return pool.idle().trim(); });
+  EXPECT_THAT(pool.inspect().check_invariants(), Succeeds());
   while (!blocks.empty()) {
     free(0);
   }
-  pool.trim();
+  pool.idle().trim();
   EXPECT_LE(pool.statistics().resident_peak_bytes, testing::kBusyBudget);
   EXPECT_EQ(pool.statistics().resident_bytes + darwin::orphaned_bytes(), 0U);
 }

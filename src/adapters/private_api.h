@@ -1,0 +1,119 @@
+/* What ullage's own hooks, and its Python for PyTorch, call. Any release may change it. */
+
+#ifndef ULLAGE_ADAPTERS_PRIVATE_API_H
+#define ULLAGE_ADAPTERS_PRIVATE_API_H
+
+#include "ullage/ullage.h"
+
+#ifdef __cplusplus
+extern "C" {
+#else
+#include <stdbool.h>
+#endif
+
+/* Returned text is good until the thread's next call. A size that is unknown or has no limit is
+ * UINT64_MAX. */
+
+/* Returns what is wrong with that budget, or NULL. */
+ULLAGE_API const char* ullage_private_check_budget(const char* device, const char* size);
+
+/* Requires a budget that passes ullage_private_check_budget. */
+ULLAGE_API void ullage_private_set_budget(const char* device, const char* size);
+
+/* Moves a budget that named no device from the host to every GPU. */
+ULLAGE_API void ullage_private_bind_bare_budget(void);
+
+/* Says it once for all the processes of a run, unless the topic is empty. */
+ULLAGE_API void ullage_private_say(const char* topic, const char* message);
+
+/* "allocator" or "bare-budget", as `ullage run` was given it or implies it, or NULL. */
+ULLAGE_API const char* ullage_private_run_option(const char* name);
+
+/* Smaller blocks stay with the allocator that was there, which reuses their memory well. From about
+ * here on, glibc keeps returning pages and faulting them in. */
+#define ULLAGE_LARGE_BLOCK ((size_t)1 << 20)
+
+/* Large blocks for the `malloc` family. Each begins on a page. `caller` is a return address. */
+/* NOLINTBEGIN(modernize-redundant-void-arg): this is C. */
+struct UllageMallocCalls {
+  /* Returns false if the request is for the allocator that was there. A refusal gives NULL. */
+  bool (*allocate)(size_t size, size_t alignment, bool is_zeroed, const void* caller, void** block);
+
+  /* Gives 0 for a block that is not from here. */
+  size_t (*size_of)(const void* block);
+
+  /* Requires a block from here. */
+  void (*release)(void* block);
+
+  /* Requires a block from here. Gives NULL if it would have to be copied. */
+  void* (*resize)(void* block, size_t size, const void* caller);
+
+  /* Gives back idle pages, and the addresses that a limit would count. */
+  void (*make_way)(void);
+
+  /* PyTorch has mapped a tensor or, if `size` is negative, may have unmapped one. */
+  void (*note_mapping)(void* address, int64_t size);
+
+  /* See outside_sampler.hpp. */
+  void (*sample_outside_pool)(void);
+
+  /* The program has protected or locked pages, or given them advice that lasts. It is safe in a
+   * signal's handler. */
+  void (*note_attributes)(const void* pages);
+
+  /* Ends ullage's threads, which start again when they are next needed. */
+  void (*end_threads)(void);
+};
+/* NOLINTEND(modernize-redundant-void-arg) */
+
+ULLAGE_API const struct UllageMallocCalls* ullage_private_malloc(void);
+
+/* Measures the rest of the process on each GPU that is in use, for the budgets and the summary. It
+ * never waits for a framework's allocator, nor for an interpreter. */
+ULLAGE_API void ullage_private_follow_budgets(void);
+
+/* Has ullage's allocator give back what is idle and over budget. It may wait for the device. */
+ULLAGE_API void ullage_private_enforce_budgets(void);
+
+/* `total` is the device's size, which a percentage is of. */
+ULLAGE_API uint64_t ullage_private_budget(const char* device, uint64_t total);
+
+/* What the budget leaves for the tensors' allocator. */
+ULLAGE_API uint64_t ullage_private_room(const char* device);
+
+/* What the process holds of a CUDA device now, as its budget counts it. */
+ULLAGE_API uint64_t ullage_private_measure(const char* device);
+
+/* Returns why expandable segments would not work, or NULL. */
+ULLAGE_API const char* ullage_private_probe_expandable(void);
+
+/* See expandable_segments.hpp. */
+ULLAGE_API const char* ullage_private_expandable_settings(void);
+
+/* The rest is for a framework that keeps its own allocator. Add its devices in order. */
+ULLAGE_API void ullage_private_add_native_gpu(const char* device, uint64_t total,
+                                              int is_expandable);
+
+/* See cuda_gate.hpp. */
+ULLAGE_API int ullage_private_open_gate(void);
+ULLAGE_API void ullage_private_count_segment(int index, uint64_t address, uint64_t size,
+                                             int is_expandable);
+
+/* With no gate, call it before each measure, with what the allocator has taken. */
+ULLAGE_API void ullage_private_set_reserved(int index, uint64_t size);
+
+/* Returns the framework's message for an OOM with the cause added, or NULL. */
+ULLAGE_API const char* ullage_private_explain(const char* device, const char* message,
+                                              uint64_t fraction_limit);
+
+/* One change, with the totals after it. `size` is negative for a free. The caller makes one call at
+ * a time for each device. */
+ULLAGE_API void ullage_private_note_change(int index, void* address, int64_t size, uint64_t live,
+                                           uint64_t reserved, void* (*current_stream)(int index));
+ULLAGE_API void ullage_private_note_refusal(int index, uint64_t size);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,78 @@
+#include "adapters/pytorch/native_gpu.hpp"
+
+#include <array>
+
+namespace ullage::detail {
+namespace {
+
+/// PyTorch numbers its devices with a signed byte.
+constinit std::array<std::atomic<NativeGpu*>, 128> native_gpus{};
+
+}  // namespace
+
+void NativeGpu::add(GpuAccount& account, GpuAllocator allocator) {
+  for (std::atomic<NativeGpu*>& place : native_gpus) {
+    if (place == nullptr) {
+      place = new NativeGpu(account, allocator);
+      return;
+    }
+  }
+}
+
+NativeGpu* NativeGpu::find(int index) noexcept {
+  const auto place = static_cast<std::size_t>(index);
+  return place < native_gpus.size() ? native_gpus[place].load() : nullptr;
+}
+
+NativeGpu::NativeGpu(GpuAccount& account, GpuAllocator allocator)
+    : account_(account), allocator_(allocator) {
+  account.set_allocator([this] { return GpuAccount::Reserved{reserved_, changes_}; });
+}
+
+void NativeGpu::add_reserved(Bytes size) noexcept {
+  reserved_ += size;
+  is_followed_ = true;
+  ++changes_;
+}
+
+void NativeGpu::remove_reserved(Bytes size) noexcept {
+  reserved_ -= size;
+  ++changes_;
+}
+
+void NativeGpu::set_reserved(Bytes size) noexcept {
+  if (reserved_.exchange(size) != size) {
+    ++changes_;
+  }
+}
+
+void NativeGpu::note_change(Address address, std::int64_t size, Bytes live, Bytes reserved,
+                            const std::function<Stream()>& current_stream) {
+  DeviceReporter* gpu = reporter();
+  if (gpu == nullptr) {
+    return;
+  }
+  gpu->resident_changed(reserved);
+  gpu->note_live(live, /*is_allocation=*/size > 0);
+  if (size > 0 && static_cast<Bytes>(size) >= gpu->smallest_block_heard()) {
+    const Stream stream = streams_[address] = current_stream();
+    gpu->allocated(Range::sized(address, static_cast<Bytes>(size)), stream);
+  } else if (const auto held = streams_.extract(address)) {
+    gpu->freed(Range::sized(address, static_cast<Bytes>(-size)), held.mapped());
+  }
+}
+
+void NativeGpu::note_refusal(Bytes size) {
+  if (DeviceReporter* gpu = reporter()) {
+    gpu->refused(size, account_.budget() ? "budget" : "device", {});
+  }
+}
+
+DeviceReporter* NativeGpu::reporter() {
+  if (!reporter_) {
+    reporter_ = account_.start_reporting(allocator_);
+  }
+  return *reporter_;
+}
+
+}  // namespace ullage::detail

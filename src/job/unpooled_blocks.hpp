@@ -1,0 +1,54 @@
+#pragma once
+
+#include <map>
+
+#include "job/process_reporter.hpp"
+
+namespace ullage::detail {
+
+/// Why a block of the host's is not in the pool.
+enum class Unpooled {
+  mapped,       ///< It is a tensor in a mapped file, or in shared memory.
+  past_budget,  ///< The pool refused it, and its caller might not have survived that.
+  sampled,      ///< It stands for growth that ullage could only measure.
+};
+
+/// Puts the host's blocks that are not in the pool into the trace and the summary. Thread-safe.
+class UnpooledBlocks {
+ public:
+  explicit UnpooledBlocks(ProcessReporter& reporter) : reporter_(reporter) {}
+
+  /// `has_budget` is whether anything limits the host's pool.
+  void add(Range block, Unpooled reason, bool has_budget) noexcept;
+
+  /// It ignores an address that was not added.
+  void remove(Address address) noexcept;
+
+  [[nodiscard]] Bytes past_budget_bytes() const noexcept { return past_budget_bytes_; }
+
+  /// Held across a fork, and taken before the trace's lock.
+  PoolLock<>& lock() noexcept { return mutex_; }
+  void after_fork_in_child() noexcept { beside_budget_.inherited_live = beside_budget_bytes_; }
+
+ private:
+  struct Entry {
+    Bytes size = 0;
+    Unpooled reason = Unpooled::mapped;
+    bool is_beside_budget = false;
+  };
+
+  void record(const Entry& entry, const RunTrace::Event& event) noexcept;
+  void record_resident(const Entry& entry) noexcept;
+
+  ProcessReporter& reporter_;
+  PoolLock<> mutex_;
+  std::map<Address, Entry> entries_;
+  Bytes on_host_bytes_ = 0;
+
+  /// What a budget does not count has a device of its own, so that a refusal's figures add up.
+  trace::Device beside_budget_{.id = Counters::kMostGpus + 1, .name = "host, outside the pool"};
+  Bytes beside_budget_bytes_ = 0;
+  Count past_budget_bytes_ = 0;
+};
+
+}  // namespace ullage::detail

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <vector>
+
+#include "pool/pool_state.hpp"
+
+namespace ullage::detail {
+
+/// Observes a pool. Nothing here changes where a block goes, or which pages the pool keeps.
+/// Thread-safe.
+class Inspector {
+ public:
+  explicit Inspector(PoolState& state) noexcept : state_(state) {}
+
+  /// Does not stop the hot path, as `PoolCore::statistics` does.
+  [[nodiscard]] Bytes resident() const noexcept;
+  [[nodiscard]] Bytes spill_pages() const noexcept;
+
+  /// The pool's memory, by address.
+  [[nodiscard]] std::vector<Extent> extents() const;
+
+  /// See `Stats::set_sink`.
+  void set_sink(EventSink& sink) const noexcept;
+
+  /// See `Stats::restart_span`.
+  Bytes restart_span() noexcept;
+
+  /// See `Stats::begin_caching`.
+  void begin_caching(const Block& block) const noexcept;
+
+  /// See `Stats::begin_caching`.
+  void end_caching(const Block& block) const noexcept;
+
+  /// Says what is at an address that is not the start of a caller's live block.
+  [[nodiscard]] FreeOutcome diagnose_bad_free(Address address) const noexcept;
+
+  /// Checks all of the pool's records against each other.
+  [[nodiscard]] Status check_invariants() const;
+
+ private:
+  PoolState& state_;
+};
+
+}  // namespace ullage::detail

@@ -1,0 +1,143 @@
+#include "process/host_pools.hpp"
+
+#include "backend/host/system_memory.hpp"
+#include "core/fork.hpp"
+
+namespace ullage::detail {
+namespace {
+
+/// Made as the library loads, because a fork in the middle of a first use would leave the child
+/// waiting for ever.
+[[maybe_unused]] const HostPools& made_early = HostPools::instance();
+
+/// glibc reserves 64 MiB of addresses for a new thread's heap, which a tight `ulimit -v` cannot
+/// spare.
+bool addresses_are_scarce() {
+  return os::address_room() < kGiB;
+}
+
+}  // namespace
+
+HostPools& HostPools::instance() {
+  static HostPools& pools = *new HostPools;
+  return pools;
+}
+
+HostPools::HostPools() {
+  at_fork([] { instance().before_fork(); }, [] { instance().after_fork(false); },
+          [] { instance().after_fork(true); });
+}
+
+void HostPools::add(DevicePool& pool) {
+  const std::lock_guard guard(mutex_);
+  pools_.push_back(&pool);
+}
+
+void HostPools::remove(DevicePool& pool) noexcept {
+  const std::lock_guard guard(mutex_);
+  std::erase(pools_, &pool);
+}
+
+void HostPools::for_each(const std::function<void(DevicePool&)>& visit) {
+  const std::lock_guard guard(mutex_);
+  for (DevicePool* pool : pools_) {
+    visit(*pool);
+  }
+}
+
+Result<std::shared_ptr<DevicePool>> HostPools::shared_pool() {
+  const std::lock_guard guard(shared_pool_mutex_);
+  if (shared_pool_) {
+    return shared_pool_;
+  }
+  const Result<std::optional<RunSettings>> run = RunSettings::from_environment();
+  if (!run) {
+    return run.error();
+  }
+  const RunSettings settings = run->value_or(RunSettings{});
+  Result<std::shared_ptr<DevicePool>> pool =
+      DevicePool::create({.budget_bytes = settings.first_host_budget(),
+                          .huge_pages = settings.huge_pages,
+                          .spill = settings.spill},
+                         *run ? DevicePool::Use::job : DevicePool::Use::shared);
+  if (pool) {
+    if (*run) {
+      job_.emplace(settings, **pool);
+    }
+    shared_pool_ = *pool;
+  }
+  return pool;
+}
+
+void HostPools::watch(Bytes size) noexcept {
+  // A thread that holds one of these locks may be freeing a block.
+  if (size < IdleWatcher::kLeastWorthWatching || is_watching_ || PoolBypass::is_active()) {
+    return;
+  }
+  const std::lock_guard guard(thread_mutex_);
+  try {
+    if (is_watching_ || addresses_are_scarce()) {
+      return;
+    }
+    thread_.reset();
+    watcher_.emplace();
+    is_watching_ = true;
+    thread_.emplace([this] { return poll(); });
+  } catch (const std::exception&) {
+    // The pools work without it, and the next call tries again.
+    is_watching_ = false;
+  }
+}
+
+std::optional<std::chrono::microseconds> HostPools::poll() noexcept {
+  const std::lock_guard guard(mutex_);
+  const std::optional<std::chrono::microseconds> pause = watcher_->poll(pools_);
+  is_watching_ = pause.has_value();
+  return pause;
+}
+
+void HostPools::stop_watching() noexcept {
+  const std::lock_guard guard(thread_mutex_);
+  end_thread();
+}
+
+void HostPools::end_thread() noexcept {
+  thread_.reset();
+  watcher_.reset();
+  is_watching_ = false;
+}
+
+void HostPools::before_fork() noexcept {
+  pausing_mutex().lock();
+  thread_mutex_.lock();
+  end_thread();
+  shared_pool_mutex_.lock();
+  mutex_.lock();
+  if (job_) {
+    job_->measure_presence();
+  }
+  for (DevicePool* pool : pools_) {
+    pool->lock_for_fork();
+  }
+  if (job_) {
+    job_->before_fork();
+  }
+}
+
+void HostPools::after_fork(bool in_child) noexcept {
+  if (job_) {
+    job_->after_fork();
+  }
+  for (DevicePool* pool : pools_) {
+    pool->unlock_after_fork(in_child);
+  }
+  if (job_ && in_child) {
+    job_->restart_in_child();
+  }
+  mutex_.unlock();
+  shared_pool_mutex_.unlock();
+  thread_mutex_.unlock();
+  pausing_mutex().unlock();
+}
+
+}  // namespace ullage::detail

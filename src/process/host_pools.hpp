@@ -1,0 +1,58 @@
+#pragma once
+
+#include <atomic>
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <vector>
+
+#include "process/background_thread.hpp"
+#include "process/device_pool.hpp"
+#include "process/idle_watcher.hpp"
+#include "process/job.hpp"
+
+namespace ullage::detail {
+
+/// Every host pool in the process. It carries them safely through a fork, and runs the one thread
+/// that watches their idle pages. It is never destroyed, so that frees work during exit.
+class HostPools {
+ public:
+  static HostPools& instance();
+
+  void add(DevicePool& pool);
+  void remove(DevicePool& pool) noexcept;
+  void for_each(const std::function<void(DevicePool&)>& visit);
+
+  /// The process's shared pool, made on first use. Under `ullage run` the `Job` is made with it.
+  Result<std::shared_ptr<DevicePool>> shared_pool();
+
+  /// Starts the watcher's thread if `size`, which may be idle, is enough to be worth it. A fork
+  /// ends the thread, since Python warns of any that it finds.
+  void watch(Bytes size) noexcept;
+  void stop_watching() noexcept;
+
+ private:
+  HostPools();
+
+  std::optional<std::chrono::microseconds> poll() noexcept;
+
+  void end_thread() noexcept;
+  void before_fork() noexcept;
+  void after_fork(bool in_child) noexcept;
+
+  // These locks are taken in this order, and all before any pool's own.
+  PoolLock<> thread_mutex_;
+  std::optional<BackgroundThread> thread_;
+  std::optional<IdleWatcher> watcher_;
+  std::atomic<bool> is_watching_ = false;
+
+  PoolLock<> shared_pool_mutex_;
+  std::shared_ptr<DevicePool> shared_pool_;
+  std::optional<Job> job_;
+
+  PoolLock<> mutex_;
+  std::vector<DevicePool*> pools_;
+};
+
+}  // namespace ullage::detail
