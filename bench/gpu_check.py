@@ -137,6 +137,7 @@ def _environment(folder: Path) -> dict[str, str]:
     variables = {
         **os.environ,
         "ULLAGE_BUILD": str(package),
+        "ULLAGE_FRONT_PYTHON": sys.executable,
         # The machine's other plugins may import what starts CUDA.
         "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1",
     }
@@ -151,7 +152,9 @@ def _environment(folder: Path) -> dict[str, str]:
 def _find_gpu(folder: Path) -> str:
     """Its model and driver."""
     program = folder / "python" / "ullage" / "bin" / "ullage"
-    info = json.loads(subprocess.check_output([program, "info", "--json"]))
+    info = json.loads(
+        subprocess.check_output([program, "info", "--json"], env=_environment(folder))
+    )
     for device in info["devices"]:
         if device["backend"] in ("cuda", "hip"):
             return f"{device['model']} ({device['driver']})"

@@ -10,8 +10,7 @@
 #include <cerrno>
 
 #include "core/file.hpp"
-#include "exit_status.hpp"
-#include "launcher/cannot_run.hpp"
+#include "launcher/exec.hpp"
 
 // NOLINTBEGIN(concurrency-mt-unsafe): the command has one thread.
 

@@ -12,6 +12,7 @@
 
 #include "core/file.hpp"
 #include "core/text.hpp"
+#include "launcher/exec.hpp"
 
 // NOLINTBEGIN(concurrency-mt-unsafe): the command has one thread.
 
@@ -21,8 +22,7 @@ namespace {
 namespace fs = std::filesystem;
 
 Result<fs::path> installed_file(const char* path_in_library_folder) {
-  const fs::path program_folder = fs::read_symlink("/proc/self/exe").parent_path();
-  fs::path path = (program_folder / ULLAGE_BIN_TO_LIB / path_in_library_folder).lexically_normal();
+  fs::path path = (own_folder() / ULLAGE_BIN_TO_LIB / path_in_library_folder).lexically_normal();
   if (!fs::exists(path)) {
     return Error(ErrorCode::unavailable,
                  detail::quote(path.string()) + " is missing; install ullage again");

@@ -3,10 +3,13 @@
 #include <algorithm>
 #include <csignal>
 
+#include <fmt/format.h>
+
+#include "analysis/read.hpp"
+#include "analysis/verdict_text.hpp"
 #include "core/file.hpp"
 #include "core/log.hpp"
 #include "core/text.hpp"
-#include "explain/verdict.hpp"
 #include "system/cgroup.hpp"
 
 namespace ullage::cli {
@@ -39,6 +42,20 @@ const PoolSummary& likeliest_victim(const RunSummary& summary) {
   });
 }
 
+void print_verdict(const std::string& path) {
+  constexpr std::size_t kWidth = 80;
+  try {
+    const auto recording = detail::analysis::read_recording(path).value();
+    for (const std::string& warning : recording.warnings) {
+      detail::say(recording.name + ": " + warning);
+    }
+    fmt::print(stderr, "{}", verdict_text(recording, kWidth));
+  } catch (const std::exception& error) {
+    // The job's exit status must still be passed on.
+    detail::say(error.what());
+  }
+}
+
 }  // namespace
 
 std::uint64_t count_kills_for_memory() {
@@ -63,9 +80,7 @@ void explain_death(const RunSummary& summary) {
                 detail::quote(*victim.trace_path));
   } else {
     detail::say("what the trace " + detail::quote(*victim.trace_path) + " shows:\n");
-    if (const Status status = print_verdict(*victim.trace_path, stderr); !status) {
-      detail::say(status.error().what());
-    }
+    print_verdict(*victim.trace_path);
   }
 }
 

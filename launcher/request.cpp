@@ -12,6 +12,7 @@
 #include <fmt/format.h>
 
 #include "core/disk.hpp"
+#include "core/errors.hpp"
 #include "core/file.hpp"
 #include "core/size_text.hpp"
 #include "core/text.hpp"
@@ -25,22 +26,15 @@ using detail::Bytes;
 using detail::File;
 using detail::quote;
 
-constexpr std::string_view kWhatRunDoes =
-    "Runs COMMAND, and every process that it starts, with its large blocks and PyTorch's CPU\n"
-    "tensors in ullage's pool, and PyTorch's GPU memory kept within a budget. Its input,\n"
-    "output, signals and exit status pass through untouched.\n\n"
-    "A budget that names no device is for each GPU if PyTorch sees one, else for the host.\n"
-    "Repeat --budget to name several devices. With --spill and no budget, the budget\n"
-    "follows what the device or the container has left.";
-
 Status read_budget(std::string_view text, std::optional<Bytes> host_total, RunRequest& request) {
   const std::size_t equals = text.find('=');
   const bool is_bare = equals == std::string_view::npos;
   const std::string_view device = is_bare ? "" : detail::trim(text.substr(0, equals));
   const std::string_view size = is_bare ? text : text.substr(equals + 1);
   const std::optional<std::string> gpu = detail::budgeted_gpu_name(device);
-  if (!is_bare && !gpu && device != "host") {
-    return usage_error(quote(device) + " is not a device; write host, cuda:0, hip:0 or xpu:0");
+  if (!is_bare && !gpu && device != "host" && device != "cpu") {
+    return usage_error(quote(device) +
+                       " is not a device; write cpu, cuda, hip, xpu, or one GPU, as in cuda:0");
   }
   const Result<Bytes> bytes = detail::parse_size(size, host_total);
   if (!bytes) {
@@ -161,32 +155,30 @@ Status read_record_path(const std::string& path, RunRequest& request) {
   return check_writable(path, /*may_be_in_use=*/detail::rank_among_others() != 0);
 }
 
-std::vector<Option> run_options(RunRequest& request, std::optional<Bytes> host_total) {
-  return {
-      {"--budget", "SIZE", "the most that each process may hold: 2GiB, 80%, cuda:1=8GiB, host=512m",
-       [&, host_total](const std::string& size) { return read_budget(size, host_total, request); }},
-      {"--allocator", "NAME",
-       "for CUDA tensors: native (PyTorch's, the default), expandable or ullage",
-       [&](const std::string& name) { return read_allocator(name, request); }},
-      {"--spill", "", "put what does not fit in the host's memory (from a GPU) or in a file",
-       [&](const std::string& /*none*/) {
-         spill_of(request);
-         return Status();
-       }},
-      {"--spill-dir", "DIR", "spill, with the file there",
-       [&](const std::string& folder) {
-         spill_of(request).folder = folder;
-         return Status();
-       }},
-      {"--spill-limit", "SIZE", "spill, but at most this much from each process and device",
-       [&](const std::string& size) { return read_spill_limit(size, request); }},
-      {"--summary", "FILE", "also write the closing summary there, as JSON",
-       [&](const std::string& path) { return read_summary_path(path, request); }},
-      {"--record", "FILE", "write a trace of every allocation there",
-       [&](const std::string& path) { return read_record_path(path, request); }},
-      {"--no-huge-pages", "", "never ask the kernel for huge pages",
-       set_flag(request.settings.huge_pages, false)},
-  };
+Status apply_option(const GivenOption& given, std::optional<Bytes> host_total,
+                    RunRequest& request) {
+  switch (given.option) {
+    case Option::budget:
+      return read_budget(given.value, host_total, request);
+    case Option::allocator:
+      return read_allocator(given.value, request);
+    case Option::spill:
+      spill_of(request);
+      break;
+    case Option::spill_dir:
+      spill_of(request).folder = given.value;
+      break;
+    case Option::spill_limit:
+      return read_spill_limit(given.value, request);
+    case Option::summary:
+      return read_summary_path(given.value, request);
+    case Option::record:
+      return read_record_path(given.value, request);
+    case Option::no_huge_pages:
+      request.settings.huge_pages = false;
+      break;
+  }
+  return {};
 }
 
 bool is_same_file(const fs::path& left, const fs::path& right) {
@@ -204,9 +196,6 @@ Status check_outputs(const RunRequest& request) {
 }
 
 Status check_command(const RunRequest& request) {
-  if (request.command.empty()) {
-    return usage_error("the command to run is missing, as in `ullage run -- python train.py`");
-  }
   const std::string& program = request.command.front();
   const bool is_unit = program.size() > 1 &&
                        program.find_first_of("0123456789. ") == std::string::npos &&
@@ -222,25 +211,18 @@ Status check_command(const RunRequest& request) {
 
 }  // namespace
 
-Result<RunRequest, int> read_run_request(Arguments arguments, std::optional<Bytes> host_total) {
+Result<RunRequest> read_run_request(const CommandLine& line, std::optional<Bytes> host_total) {
   RunRequest request;
-  const auto settle = [&](const Operands& command) {
-    request.command = command;
-    Status status = check_command(request);
-    status = status ? check_outputs(request) : status;
-    return status ? settle_spill_folder(request) : status;
-  };
-  const Result<Operands, int> read =
-      read_command_line(arguments, {.command = "run",
-                                    .synopsis = "[OPTION...] -- COMMAND...",
-                                    .purpose = kWhatRunDoes,
-                                    .options = run_options(request, host_total),
-                                    .check = settle,
-                                    .options_come_first = true});
-  if (!read) {
-    return read.error();
+  request.command = line.command;
+  for (const GivenOption& given : line.options) {
+    if (const Status status = apply_option(given, host_total, request); !status) {
+      return detail::with_prefix(given.name, status.error());
+    }
   }
-  return request;
+  Status status = check_command(request);
+  status = status ? check_outputs(request) : status;
+  status = status ? settle_spill_folder(request) : status;
+  return status ? Result<RunRequest>(std::move(request)) : status.error();
 }
 
 }  // namespace ullage::cli

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "job/settings.hpp"
-#include "options.hpp"
+#include "launcher/command_line.hpp"
 
 namespace ullage::cli {
 
@@ -20,9 +20,9 @@ struct RunRequest {
   bool summary_is_in_job_output = false;  ///< As with /dev/stdout.
 };
 
-/// Reads the arguments, and checks everything that can be checked before the job starts.
-/// `host_total` is what a percentage is of. It fails as `read_command_line` does.
-Result<RunRequest, int> read_run_request(Arguments arguments,
-                                         std::optional<detail::Bytes> host_total);
+/// Applies the options, and checks everything that can be checked before the job starts.
+/// `host_total` is what a percentage is of.
+Result<RunRequest> read_run_request(const CommandLine& line,
+                                    std::optional<detail::Bytes> host_total);
 
 }  // namespace ullage::cli

@@ -3,11 +3,9 @@
 #include <fmt/format.h>
 
 #include "backend/host/system_memory.hpp"
-#include "commands.hpp"
 #include "core/log.hpp"
 #include "core/size_text.hpp"
-#include "exit_status.hpp"
-#include "launcher/cannot_run.hpp"
+#include "launcher/exec.hpp"
 #include "launcher/expandable.hpp"
 #include "launcher/job_environment.hpp"
 #include "launcher/post_mortem.hpp"
@@ -123,12 +121,12 @@ JobEnd supervise(RunRequest request, const std::optional<HostMemory>& host) {
 
 }  // namespace
 
-int run(Arguments arguments) {
+int run(const CommandLine& line) {
   const std::optional<HostMemory> host = detail::HostMemoryReader().read();
-  const Result<RunRequest, int> request =
-      read_run_request(arguments, host ? std::optional(host->total) : std::nullopt);
+  const Result<RunRequest> request =
+      read_run_request(line, host ? std::optional(host->total) : std::nullopt);
   if (!request) {
-    return request.error();
+    return refuse(request.error());
   }
   const JobEnd end = supervise(*request, host);
   if (end.signal) {

@@ -6,10 +6,11 @@
 
 #include <fmt/format.h>
 
-#include "commands.hpp"
+#include "core/errors.hpp"
 #include "core/log.hpp"
 #include "core/size_text.hpp"
-#include "launcher/cannot_run.hpp"
+#include "launcher/command_line.hpp"
+#include "launcher/exec.hpp"
 #include "launcher/working_set.hpp"
 
 namespace ullage::cli {
@@ -26,8 +27,9 @@ constexpr double kLowWatermark = 1.4 / 1.7;
 
 /// PyTorch counts all of the process's Metal memory against these.
 Status limit_mps(std::string_view text) {
-  constexpr std::string_view kDevice = "metal:0=";
-  text.remove_prefix(text.starts_with(kDevice) ? kDevice.size() : 0);
+  for (const std::string_view device : {"metal:0=", "metal="}) {
+    text.remove_prefix(text.starts_with(device) ? device.size() : 0);
+  }
   if (text.find('=') != std::string_view::npos) {
     return usage_error("on macOS only 'metal:0' can have a budget");
   }
@@ -47,52 +49,27 @@ Status limit_mps(std::string_view text) {
   return {};
 }
 
-/// An option that cannot be honoured is refused, since ignoring it would mislead.
-Option linux_only(std::string_view name, std::string_view value_name, std::string_view advice) {
-  return {name, value_name, "needs Linux", [advice](const std::string& /*value*/) {
-            return Status(usage_error(fmt::format("{}; {}", kNothingIsManaged, advice)));
-          }};
-}
-
-std::vector<Option> unmanaged_options() {
-  return {
-      {"--budget", "SIZE", "the most Metal memory that PyTorch lets each process hold: 2GiB, 80%",
-       limit_mps},
-      linux_only("--allocator", "NAME", "PyTorch keeps its own allocator"),
-      linux_only("--spill", "", "spilling needs Linux"),
-      linux_only("--spill-dir", "DIR", "spilling needs Linux"),
-      linux_only("--spill-limit", "SIZE", "spilling needs Linux"),
-      linux_only("--summary", "FILE", "a summary needs Linux"),
-      linux_only("--record", "FILE", "recording needs Linux"),
-      {"--no-huge-pages", "", "changes nothing: macOS has none",
-       [](const std::string& /*none*/) { return Status(); }},
-  };
-}
-
-Status check_has_command(const Operands& command) {
-  if (command.empty()) {
-    return usage_error("the command to run is missing, as in `ullage run -- python train.py`");
+Status apply_on_macos(const GivenOption& given) {
+  if (given.option == Option::budget) {
+    return limit_mps(given.value);
   }
-  return {};
+  // macOS has no huge pages to turn off. Ignoring any other option would mislead.
+  if (given.option == Option::no_huge_pages) {
+    return {};
+  }
+  return usage_error(fmt::format("{}; this option needs Linux", kNothingIsManaged));
 }
 
 }  // namespace
 
-int run(Arguments arguments) {
-  const std::string purpose =
-      fmt::format("Runs COMMAND. Beyond a budget for PyTorch on MPS,\n{}.", kNothingIsManaged);
-  const Result<Operands, int> read =
-      read_command_line(arguments, {.command = "run",
-                                    .synopsis = "[OPTION...] -- COMMAND...",
-                                    .purpose = purpose,
-                                    .options = unmanaged_options(),
-                                    .check = check_has_command,
-                                    .options_come_first = true});
-  if (!read) {
-    return read.error();
+int run(const CommandLine& line) {
+  for (const GivenOption& given : line.options) {
+    if (const Status status = apply_on_macos(given); !status) {
+      return refuse(detail::with_prefix(given.name, status.error()));
+    }
   }
   detail::say(fmt::format("{}, and gives no summary", kNothingIsManaged));
-  const Error error = cannot_run(read->front(), replace_this_process(*read));
+  const Error error = cannot_run(line.command.front(), replace_this_process(line.command));
   detail::say(error.what());
   return exit_code_for(error);
 }

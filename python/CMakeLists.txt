@@ -7,23 +7,30 @@ set_directory_properties(PROPERTIES COMPILE_OPTIONS "")
 nanobind_add_module(_native NB_SUPPRESS_WARNINGS NB_DOMAIN ullage
   binding/arrays.cpp binding/buffers.cpp binding/callbacks.cpp binding/figures.cpp
   binding/module.cpp binding/observers.cpp)
-target_compile_options(_native PRIVATE ${our_options})
+nanobind_add_module(_commands NB_SUPPRESS_WARNINGS NB_DOMAIN ullage_commands binding/commands.cpp)
+set(modules _native _commands)
+foreach(module ${modules})
+  target_compile_options(${module} PRIVATE ${our_options})
+  ullage_limit_exports(${module} exports.map)
+  if(NOT APPLE)
+    # The older tag lets the interpreter's own search path count, where conda keeps its C++ runtime.
+    target_link_options(${module} PRIVATE LINKER:--disable-new-dtags)
+  endif()
+endforeach()
 target_link_libraries(_native PRIVATE ullage)
-ullage_limit_exports(_native exports.map)
-if(NOT APPLE)
-  # The older tag lets the interpreter's own search path count, where conda keeps its C++ runtime.
-  target_link_options(_native PRIVATE LINKER:--disable-new-dtags)
-endif()
+# It links the layers themselves, so that libullage need not export their insides.
+target_link_libraries(_commands PRIVATE ullage_commands)
+add_dependencies(ullage_cli _commands)
 
 if(SKBUILD)
   set_target_properties(_native PROPERTIES INSTALL_RPATH ${ULLAGE_OWN_FOLDER}/${CMAKE_INSTALL_LIBDIR})
-  install(TARGETS _native LIBRARY DESTINATION .)
+  install(TARGETS ${modules} LIBRARY DESTINATION .)
   return()
 endif()
 
 # The build tree holds a package too, made of links, for putting on PYTHONPATH.
 set(package ${CMAKE_CURRENT_BINARY_DIR}/ullage)
-set_target_properties(_native PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${package})
+set_target_properties(${modules} PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${package})
 file(MAKE_DIRECTORY ${package})
 file(GLOB entries CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/ullage ullage/*)
 list(REMOVE_ITEM entries __pycache__)
@@ -32,3 +39,13 @@ foreach(entry ${entries})
 endforeach()
 file(CREATE_LINK ${CMAKE_RUNTIME_OUTPUT_DIRECTORY} ${package}/bin SYMBOLIC)
 file(CREATE_LINK ${CMAKE_LIBRARY_OUTPUT_DIRECTORY} ${package}/lib SYMBOLIC)
+
+# The build tree's launcher starts the front with this Python, and finds its libraries beside it.
+set_target_properties(ullage_cli PROPERTIES ULLAGE_PYTHON ${Python_EXECUTABLE})
+set(ULLAGE_FRONT_PACKAGES "" CACHE PATH "A folder with click, rich and xopen, if Python lacks them")
+if(ULLAGE_FRONT_PACKAGES)
+  file(GLOB entries CONFIGURE_DEPENDS RELATIVE ${ULLAGE_FRONT_PACKAGES} ${ULLAGE_FRONT_PACKAGES}/[a-z]*)
+  foreach(entry ${entries})
+    file(CREATE_LINK ${ULLAGE_FRONT_PACKAGES}/${entry} ${CMAKE_CURRENT_BINARY_DIR}/${entry} SYMBOLIC)
+  endforeach()
+endif()

@@ -32,6 +32,7 @@ prepare_gpu_check() {
 
   rm -rf "$1"
   copy_package build/release "$1/python/ullage"
+  cp -r "$front_packages"/* "$1/python"
   cp -r "$cache"/pytest/* "$1/python"
   sources 'tests/gpu_check' 'tests/pytorch' 'tests/python/*.py' 'bench/*.py' 'examples/*.py' \
     'docs/*.md' pyproject.toml | xargs -0 cp --parents --target-directory="$1"

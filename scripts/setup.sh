@@ -100,7 +100,7 @@ need_tools() {
 need_test_tools() {
   need_build_tools
   need_packages git pkg-config libgtest-dev libgmock-dev librapidcheck-dev
-  need_packages zlib1g-dev libzstd-dev zstd
+  need_packages zstd
   need_packages pocl-opencl-icd ocl-icd-libopencl1 opencl-c-headers
   need_tools
   need_wheels "$nvidia" 'nvidia-cuda-runtime==13.*' 'nvidia-cuda-crt==13.*' 'nvidia-nvml-dev==13.*'
@@ -159,8 +159,19 @@ need_python_build() {
   [[ -e $python_headers/Python.h ]] || need_packages python3-dev
   need_tools
   need_wheels "$cache/nanobind" 'nanobind>=3,<4'
+  need_front_packages
   with_python=(-DULLAGE_BUILD_PYTHON=ON -DPython_EXECUTABLE="$torch_python"
-    -Dnanobind_DIR="$cache/nanobind/nanobind/cmake")
+    -Dnanobind_DIR="$cache/nanobind/nanobind/cmake" -DULLAGE_FRONT_PACKAGES="$front_packages")
+}
+
+# Sets front_packages to a folder of the command's dependencies, as pyproject.toml lists them.
+need_front_packages() {
+  local requirements
+  read -ra requirements < <(sed -n 's/^dependencies = //p' pyproject.toml | tr -d '[]",')
+  front_packages=$cache/front-packages
+  need_environment "$front_packages" "$torch_python ${requirements[*]}" quietly \
+    "$tools/bin/python" -m pip --python "$torch_python" install --target "$front_packages" \
+    "${requirements[@]}"
 }
 
 # Sets test_packages to a folder of what the Python tests import. They run in PyTorch's Python,

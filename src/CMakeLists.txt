@@ -88,19 +88,21 @@ ullage_layer(toolkit
   observe/bandwidth.cpp observe/timing.cpp observe/tracker.cpp
   tensor/allocator.cpp tensor/buffer_cache.cpp tensor/copies.cpp tensor/layout.cpp
   tensor/memory_pool.cpp tensor/storage.cpp tensor/tensor_buffer.cpp)
-# Only the command links this one.
+# Only the command links these two.
 ullage_layer(analysis
-  call_stacks.cpp findings.cpp read.cpp replay.cpp segments.cpp
+  call_stacks.cpp findings.cpp read.cpp replay.cpp segments.cpp verdict_text.cpp
   allocators/budget_search.cpp allocators/counted_gpu.cpp allocators/pool_player.cpp
   allocators/pytorch_model.cpp allocators/pytorch_settings.cpp allocators/script.cpp
-  read/decompression.cpp read/document.cpp read/flushes.cpp read/history_builder.cpp read/input.cpp
+  read/document.cpp read/flushes.cpp read/history_builder.cpp read/input.cpp
   read/pickle.cpp read/snapshot_reader.cpp read/snapshot_records.cpp read/tagged_blocks.cpp
   read/trace_reader.cpp read/trace_records.cpp
   verdict/cures.cpp verdict/diagnosis.cpp verdict/leaks.cpp verdict/phases.cpp
   verdict/stranding.cpp verdict/what_if.cpp)
-if(ULLAGE_HOST_ONLY)
-  target_sources(ullage_analysis PRIVATE backend/shared_library.cpp)
-endif()
+ullage_layer(commands
+  bandwidth.cpp devices.cpp explain.cpp jobs_${ULLAGE_SYSTEM}.cpp replay.cpp selftest.cpp
+  report/address_map.cpp report/document.cpp report/frame_table.cpp report/timeline.cpp)
+target_link_libraries(ullage_commands PUBLIC ullage_json)
+set_target_properties(ullage_commands PROPERTIES EXCLUDE_FROM_ALL ON)
 
 # The hot path is inlined here. Pairing its fields into vectors makes loads wait on recent stores.
 target_compile_options(ullage_api PRIVATE -fno-tree-slp-vectorize)

@@ -57,9 +57,6 @@ ullage_tests(layer_tests ullage_process
 # It starts no thread.
 if(NOT ULLAGE_SANITIZE STREQUAL thread)
   ullage_tests(analysis_tests ullage_analysis analysis/allocators_test.cpp)
-  if(NOT APPLE)
-    target_sources(analysis_tests PRIVATE analysis/compression_api_test.cpp)
-  endif()
 endif()
 
 # These see only what libullage exports.

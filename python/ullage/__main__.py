@@ -1,4 +1,4 @@
-"""The `ullage` command: hands the process over to the native program."""
+"""The `ullage` command: hands the process over to the native launcher."""
 
 import os
 import signal
@@ -23,8 +23,10 @@ def main() -> NoReturn:
     for number in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(number, signal.SIG_DFL)
     program = _installed("bin", "ullage")
+    # The launcher hands every command but `run` back to this Python.
+    environment = {**_original_environment(), b"ULLAGE_FRONT_PYTHON": os.fsencode(sys.executable)}
     try:
-        os.execve(program, ["ullage", *sys.argv[1:]], _original_environment())
+        os.execve(program, ["ullage", *sys.argv[1:]], environment)
     except OSError as error:
         sys.exit(f"ullage: cannot run {program!r}: {error.strerror}; install ullage again")
 

@@ -9,34 +9,35 @@
 #include "analysis/read/pickle.hpp"
 #include "analysis/read/snapshot_reader.hpp"
 #include "analysis/read/trace_reader.hpp"
+#include "core/file.hpp"
 #include "core/text.hpp"
 
 namespace ullage::detail::analysis {
 namespace {
 
+constexpr std::size_t kEnoughToRecognise = 32;
+
 struct ForeignFormat {
   std::string_view magic;
   std::string_view description;
-  bool was_meant_as_recording = false;  ///< No log begins so.
+  bool may_be_log = false;  ///< Whether a log could begin this way too.
 };
 
 constexpr std::array kForeignFormats = {
     ForeignFormat{"\x1f\x8b", "compressed twice; unpack it once"},
     ForeignFormat{"\x28\xb5\x2f\xfd", "compressed twice; unpack it once"},
-    ForeignFormat{"\xfd\x37zXZ", "compressed with xz; pipe it in with `xzcat`"},
-    ForeignFormat{"BZh", "compressed with bzip2; pipe it in with `bzcat`"},
     ForeignFormat{"PK\x03\x04",
                   "a zip archive, as from `torch.save`; pipe a file in with `unzip -p`"},
     ForeignFormat{"version https://git-lfs",
-                  "a Git LFS pointer; fetch the file with `git lfs pull`", true},
-    ForeignFormat{"(dp0\n", "a pickle of protocol 0, and ullage reads 2 to 5", true},
-    ForeignFormat{std::string_view("}q\0", 3), "a pickle of protocol 1, and ullage reads 2 to 5",
-                  true},
-    ForeignFormat{"\xef\xbf\xbd\x04", "damaged by being copied as text; copy it as binary", true},
-    ForeignFormat{"\xef\xbf\xbd", "damaged by being copied as text; copy it as binary"},
-    ForeignFormat{"\xc2\x80", "damaged by being copied as text; copy it as binary", true},
-    ForeignFormat{"{", "JSON; give the pickle from `torch.cuda.memory._dump_snapshot`"},
-    ForeignFormat{"<", "a web page; give the pickle from `torch.cuda.memory._dump_snapshot`"},
+                  "a Git LFS pointer; fetch the file with `git lfs pull`"},
+    ForeignFormat{"(dp0\n", "a pickle of protocol 0, and ullage reads 2 to 5"},
+    ForeignFormat{std::string_view("}q\0", 3), "a pickle of protocol 1, and ullage reads 2 to 5"},
+    ForeignFormat{"\xef\xbf\xbd\x04", "damaged by being copied as text; copy it as binary"},
+    ForeignFormat{"\xef\xbf\xbd", "damaged by being copied as text; copy it as binary", true},
+    ForeignFormat{"\xc2\x80", "damaged by being copied as text; copy it as binary"},
+    ForeignFormat{"%PDF-", "a PDF document; give the error as text"},
+    ForeignFormat{"{", "JSON; give the pickle from `torch.cuda.memory._dump_snapshot`", true},
+    ForeignFormat{"<", "a web page; give the pickle from `torch.cuda.memory._dump_snapshot`", true},
 };
 
 std::string_view describe_foreign(std::string_view start) {
@@ -79,11 +80,12 @@ Recording read_by_content(Input& input) {
 }  // namespace
 
 Result<Recording> read_recording(const std::string& path) {
-  Result<Input> input = Input::open(path);
-  if (!input) {
-    return input.error();
+  Result<File> file = File::open(path, File::Mode::read);
+  if (!file) {
+    return file.error();
   }
-  return read_recording(*input);
+  Input input([&](std::span<char> buffer) { return file->read(buffer).value(); }, quote(path));
+  return read_recording(input);
 }
 
 Result<Recording> read_recording(Input& input) {
@@ -97,9 +99,10 @@ Result<Recording> read_recording(Input& input) {
   }
 }
 
-bool looks_like_recording(std::string_view start) noexcept {
+bool looks_like_recording(Input& input) {
+  const std::string_view start = input.peek(kEnoughToRecognise);
   const auto is_spoilt_one = [&](const ForeignFormat& format) {
-    return format.was_meant_as_recording && start.starts_with(format.magic);
+    return !format.may_be_log && start.starts_with(format.magic);
   };
   return looks_like_pickle(start) || looks_like_trace(start) ||
          std::any_of(kForeignFormats.begin(), kForeignFormats.end(), is_spoilt_one);

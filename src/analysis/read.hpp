@@ -8,15 +8,15 @@
 
 namespace ullage::detail::analysis {
 
-/// Reads a ullage trace or a PyTorch snapshot: plain, gzip or zstd, told apart by content. `-` is
-/// standard input. An error names the file, the cause and the offset.
-Result<Recording> read_recording(const std::string& path);
-
-/// The same, from input that nothing has been skipped in.
+/// Reads a ullage trace or a PyTorch snapshot, told apart by content, from input that nothing has
+/// been skipped in. An error names the input, the cause and the offset.
 Result<Recording> read_recording(Input& input);
 
-/// Whether an input that begins with these bytes is for `read_recording`.
-bool looks_like_recording(std::string_view start) noexcept;
-inline constexpr std::size_t kEnoughToRecognise = 32;
+/// Reads a trace or a snapshot from a file that is not compressed.
+Result<Recording> read_recording(const std::string& path);
+
+/// Whether the input is for `read_recording`, which reads it or says what it is. If not, it may be
+/// a log.
+bool looks_like_recording(Input& input);
 
 }  // namespace ullage::detail::analysis

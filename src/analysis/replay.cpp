@@ -18,16 +18,20 @@ Outcome replay(const DeviceHistory& device, Allocator allocator, Bytes budget) {
   return outcome;
 }
 
+Fit fit_of(const DeviceHistory& device, Allocator allocator) {
+  const Script script = script_of(device, device.events.size());
+  const Contender contender = contender_on(device, allocator);
+  Fit fit = find_smallest_budget(script, contender);
+  fit.reserved_peak = play(script, contender, kUnlimited).figures.reserved_peak;
+  return fit;
+}
+
 std::vector<Fit> compare_allocators(const DeviceHistory& device) {
   std::vector<Fit> fits;
-  if (device.history == History::none) {
-    return fits;
-  }
-  const Script script = script_of(device, device.events.size());
-  for (const Allocator allocator : kAllocators) {
-    const Contender contender = contender_on(device, allocator);
-    Fit& fit = fits.emplace_back(find_smallest_budget(script, contender));
-    fit.reserved_peak = play(script, contender, kUnlimited).figures.reserved_peak;
+  if (device.history != History::none) {
+    for (const Allocator allocator : kAllocators) {
+      fits.push_back(fit_of(device, allocator));
+    }
   }
   return fits;
 }

@@ -51,6 +51,9 @@ struct Fit {
   bool is_exact = false;
 };
 
+/// Requires that the device has a history.
+Fit fit_of(const DeviceHistory& device, Allocator allocator);
+
 /// One for each of `kAllocators`, in that order. Empty if the device has no history.
 std::vector<Fit> compare_allocators(const DeviceHistory& device);
 

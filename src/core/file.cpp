@@ -143,14 +143,6 @@ Result<File> File::create_unnamed(const std::string& folder) {
   return file;
 }
 
-Result<File> File::standard_input() {
-  const int descriptor = ::fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
-  if (descriptor < 0) {
-    return system_error("cannot read standard input", errno);
-  }
-  return File(descriptor, "-");
-}
-
 File::File(int descriptor, std::string path) noexcept
     : descriptor_(descriptor), identity_(current_identity()), path_(std::move(path)) {
   os::mark_as_ours(descriptor_);

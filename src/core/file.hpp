@@ -52,9 +52,6 @@ class File {
   /// Makes a file on the disk of `folder` that goes when it is closed, even by a kill.
   static Result<File> create_unnamed(const std::string& folder);
 
-  /// A second descriptor for standard input, whose path in errors is `-`.
-  static Result<File> standard_input();
-
   File(File&& other) noexcept;
   File& operator=(File&& other) noexcept;
   ~File();

@@ -3,7 +3,7 @@ set(source ${PROJECT_SOURCE_DIR}/src)
 file(GLOB parser_sources CONFIGURE_DEPENDS ${source}/advise/explain/*.cpp ${source}/analysis/read/*.cpp)
 add_library(fuzzed_parsers STATIC ${parser_sources}
   ${source}/analysis/call_stacks.cpp ${source}/analysis/read.cpp ${source}/analysis/segments.cpp
-  ${source}/backend/shared_library.cpp parsers.cpp)
+  parsers.cpp)
 target_compile_options(fuzzed_parsers PRIVATE -fsanitize=fuzzer-no-link)
 target_link_libraries(fuzzed_parsers PUBLIC ullage_core)
 set_target_properties(fuzzed_parsers PROPERTIES UNITY_BUILD_MODE GROUP)
@@ -14,7 +14,7 @@ foreach(group advise analysis)
 endforeach()
 
 add_custom_target(fuzzers)
-foreach(parser snapshot trace compressed log)
+foreach(parser snapshot trace log)
   add_executable(fuzz_${parser} entry.cpp)
   target_compile_definitions(fuzz_${parser} PRIVATE ULLAGE_FUZZ=fuzz_${parser})
   target_link_libraries(fuzz_${parser} PRIVATE fuzzed_parsers -fsanitize=fuzzer)

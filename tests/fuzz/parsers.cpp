@@ -4,7 +4,6 @@
 #include <cstdlib>
 
 #include "analysis/read.hpp"
-#include "analysis/read/decompression.hpp"
 #include "analysis/read/pickle.hpp"
 #include "analysis/read/trace_reader.hpp"
 #include "ullage/oom.hpp"
@@ -52,8 +51,13 @@ void check_device(const DeviceHistory& device, const CallStacks& stacks) {
 }
 
 void read_and_check(std::string_view bytes) {
-  Result<Input> input = Input::from_memory(bytes, "it");
-  const Result<Recording> recording = read_recording(input.value());
+  const auto source = [&](std::span<char> buffer) {
+    const std::size_t count = bytes.copy(buffer.data(), buffer.size());
+    bytes.remove_prefix(count);
+    return count;
+  };
+  Input input(source, "it");
+  const Result<Recording> recording = read_recording(input);
   if (!recording) {
     const std::string_view message = recording.error().what();
     require(message.find(" at byte ") != std::string_view::npos);
@@ -78,12 +82,6 @@ void fuzz_snapshot(std::string_view bytes) {
 
 void fuzz_trace(std::string_view bytes) {
   if (looks_like_trace(bytes)) {
-    read_and_check(bytes);
-  }
-}
-
-void fuzz_compressed(std::string_view bytes) {
-  if (compression_of(bytes)) {
     read_and_check(bytes);
   }
 }

@@ -7,7 +7,6 @@ namespace ullage::testing {
 
 void fuzz_snapshot(std::string_view bytes);
 void fuzz_trace(std::string_view bytes);
-void fuzz_compressed(std::string_view bytes);
 void fuzz_log(std::string_view bytes);
 
 }  // namespace ullage::testing

@@ -1,6 +1,5 @@
 """Writes small snapshots and traces, for the tests and as seeds for the fuzzers."""
 
-import gzip
 import pickle
 import subprocess
 import sys
@@ -170,9 +169,6 @@ def write_seeds(folder: Path) -> None:
     seeds: dict[str, Iterable[bytes]] = {
         "snapshot": snapshots,
         "trace": [trace],
-        "compressed": [
-            pack(data) for pack in (gzip.compress, zstd) for data in (snapshots[2], trace)
-        ],
         "log": [
             b"torch.OutOfMemoryError: CUDA out of memory. Tried to allocate 2.00 GiB. GPU 0 has a "
             b"total capacity of 32.00 GiB of which 1.00 GiB is free. Of the allocated memory 24.00 "

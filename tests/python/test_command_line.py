@@ -30,9 +30,10 @@ def assert_refused(ullage, outcome, words):
         ("1e99", "exponent"),
         ("99999999999999999999", "too large"),
         ("150%", "more than 100%"),
-        ("", "needs a SIZE"),
+        ("", "needs a value"),
         ("tpu:0=8GiB", "'tpu:0' is not a device"),
-        ("cuda=8GiB", "'cuda' is not a device"),
+        ("gpu=8GiB", "'gpu' is not a device"),
+        ("cuda:=8GiB", "'cuda:' is not a device"),
         ("cuda:0x=8GiB", "'cuda:0x' is not a device"),
         ("cuda:0=lots", "'lots'"),
         ("\x1b[2J", r"'\x1b[2J'"),
@@ -47,14 +48,18 @@ def test_a_bad_budget_is_named_before_the_job_starts(ullage, budget, words):
 @pytest.mark.parametrize(
     ("arguments", "words"),
     [
-        ([], "usage"),
-        (["walk"], "no command 'walk'"),
+        ([], "Usage"),
+        (["walk"], "No such command 'walk'"),
+        (["wacth"], "Did you mean 'watch'?"),
+        (["\x1b[2J"], r"'\x1b[2J'"),
+        (["--", "run", *MARK], "`run` must be the first word"),
+        (["run", "--budgte", "1GiB", "--", *MARK], "Did you mean '--budget'?"),
         (["run"], "command to run is missing"),
         (["run", "--budget", "1GiB", "--"], "command to run is missing"),
-        (["run", "--budget", "--", *MARK], "needs a SIZE"),
+        (["run", "--budget", "--", *MARK], "needs a value"),
         (["run", "--allocator", "rmm", "--", *MARK], "not 'native', 'expandable' or 'ullage'"),
         (["run", "--budget", "2", "GiB", "--", *MARK], "as in 2GiB"),
-        (["run", "--bud", "1GiB", "--", *MARK], "no option '--bud'"),
+        (["run", "--bud", "1GiB", "--", *MARK], "No such option '--bud'"),
         (["run", "--no-huge-pages=1", "--", *MARK], "takes no value"),
         (["run", "--summary", "no/such/s.json", "--", *MARK], "No such file or directory"),
         (["run", "--record", "no/such/t.trace", "--", *MARK], "No such file or directory"),
@@ -69,7 +74,8 @@ def test_bad_usage_is_named_before_the_job_starts(ullage, arguments, words):
 
 
 @pytest.mark.parametrize(
-    ("budget", "shown"), [("2GiB", "2.00 GiB"), ("2 gb", "2.00 GiB"), ("host=512m", "512.0 MiB")]
+    ("budget", "shown"),
+    [("2GiB", "2.00 GiB"), ("2 gb", "2.00 GiB"), ("host=512m", "512.0 MiB"), ("cpu=3m", "3.0 MiB")],
 )
 def test_the_budget_is_announced(ullage, budget, shown):
     outcome = succeeded(ullage.call("run", f"--budget={budget}", "true"))
@@ -192,4 +198,27 @@ def test_output_that_cannot_be_written_is_a_failure(ullage, words):
 
 
 def test_help_takes_a_command(ullage):
-    assert ullage.call("help", "run").stdout.startswith("usage: ullage run")
+    assert ullage.call("help", "run").stdout.startswith("Usage: ullage run")
+
+
+def test_the_help_of_run_has_the_options_that_the_launcher_takes(ullage):
+    in_help = re.findall(r"^  (--[a-z-]+)", succeeded(ullage.call("run", "-h")).stdout, re.M)
+    native = ullage.call("run", "-h", environment={"ULLAGE_FRONT_PYTHON": "/absent"})
+    assert in_help == re.findall(r"\[(--[a-z-]+)", native.stderr)
+
+
+def test_with_no_python_a_job_runs_and_other_commands_say_what_they_need(ullage):
+    no_python = {"ULLAGE_FRONT_PYTHON": "/absent"}
+    job = ullage.run(["sh", "-c", "echo ${ULLAGE_FRONT_PYTHON-unset}"], environment=no_python)
+    assert succeeded(job).stdout == "unset\n"
+    assert_refused(ullage, ullage.call("info", environment=no_python), "`pip install .`")
+    typo = ullage.call("run", "--budgte=1GiB", *MARK, environment=no_python)
+    assert_refused(ullage, typo, "no option '--budgte'; usage: ullage run [--budget VALUE]")
+
+
+@pytest.mark.parametrize("path", ["", ".", ":/absent"])
+def test_no_module_is_imported_from_the_current_folder(ullage, path):
+    for name in ("click", "rich", "xopen", "json", "pathlib", "ullage"):
+        (ullage.folder / f"{name}.py").write_text("raise SystemExit('the wrong module')")
+    for words in (["info", "--device=host"], ["explain", "-"]):
+        succeeded(ullage.call(*words, environment={"PYTHONPATH": path}))

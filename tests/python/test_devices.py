@@ -187,7 +187,7 @@ def test_bandwidth_stops_at_the_largest_size_that_the_device_allows(ullage, doub
 @pytest.mark.parametrize(
     ("words", "status", "message"),
     [
-        (["info", "cuda:0"], 2, "name a device with --device"),
+        (["info", "cuda:0"], 2, "extra argument (cuda:0)"),
         (["info", "--device", "gpu\x1b[2J"], 2, r"no device 'gpu\x1b[2J'"),
         pytest.param(
             ["selftest", "--device", "opencl:9"],

@@ -32,6 +32,10 @@ def hard_wrapped(text):
     return "\n".join(line[at : at + 47] for line in lines for at in range(0, len(line), 47))
 
 
+def as_powershell_saves(text):
+    return f"步骤 1\n\x1b[31m{text}\x1b[0m\n".replace("\n", "\r\n").encode("utf-16")
+
+
 FORMS = {
     "plain": str.encode,
     "crlf": lambda text: text.replace("\n", "\r\n").encode() + b"\r\n",
@@ -46,7 +50,10 @@ FORMS = {
     "wrapped": lambda text: textwrap.fill(text, 60).encode(),
     "cut-and-prefixed": lambda text: with_prefixes(hard_wrapped(text)).encode(),
     "json": lambda text: json.dumps({"message": f"\x1b[31m{text}\x1b[0m"}).encode(),
+    "powershell": as_powershell_saves,
     "gzip": lambda text: gzip.compress(text.encode("utf-16")),
+    "bzip2": lambda text: bz2.compress(text.encode()),
+    "xz": lambda text: lzma.compress(text.encode(), preset=0),
     "long-log": lambda text: b"step 1: loss 0.5, memory 3 GiB\n" * 12_000 + text.encode(),
 }
 
@@ -58,9 +65,18 @@ def explained(ullage, content):
 
 @pytest.mark.parametrize("form", FORMS)
 def test_every_row_gives_its_labels(ullage, form):
-    for row in map(json.loads, ROWS.read_text().splitlines()):
-        seen = explained(ullage, FORMS[form](row["text"]))
-
+    rows = [json.loads(line) for line in ROWS.read_text().splitlines()]
+    for index, row in enumerate(rows):
+        (ullage.folder / f"{index}.log").write_bytes(FORMS[form](row["text"]))
+    # One process reads them all, since starting Python for each would take minutes.
+    command = ullage.script(f"""
+        import click.testing, ullage._cli
+        for index in range({len(rows)}):
+            words = ["explain", f"{{index}}.log", "--json"]
+            print(click.testing.CliRunner().invoke(ullage._cli.ullage, words).stdout, end="\\0")
+    """)
+    documents = succeeded(ullage.plain(command)).stdout.split("\0")[:-1]
+    for row, seen in zip(rows, map(json.loads, documents), strict=True):
         assert (seen["oom"], seen["cause"]) == (row["oom"], row["cause"]), row["id"]
         assert seen["source"] == row["source"] or not row["oom"], row["id"]
         for figure in ("requested_bytes", "capacity_bytes"):
@@ -102,6 +118,11 @@ def test_text_with_no_oom_says_so(ullage, text):
     assert seen["source"] is seen["place"] is seen["cause"] is seen["requested_bytes"] is None
 
 
+@pytest.mark.parametrize("text", ["Обучение завершено.", "━" * 70, "训练已经完成 没有发现错误"])
+def test_utf_16_with_no_oom_is_not_taken_for_binary_data(ullage, text):
+    assert not explained(ullage, (f"{text}\r\n" * 100).encode("utf-16"))["oom"]
+
+
 @pytest.mark.parametrize("separator", [b"\n", b" "])
 @needs_linux("ulimit -d")
 def test_100_mb_of_log_needs_little_memory(ullage, separator):
@@ -132,12 +153,12 @@ def test_it_reads_the_error_of_a_job_past_its_budget(ullage):
     ("content", "words"),
     [
         (gzip.compress(gzip.compress(MESSAGE.encode())), "compressed twice"),
-        (bz2.compress(MESSAGE.encode()), "bzip2"),
-        (lzma.compress(MESSAGE.encode()), "xz"),
+        (gzip.compress(MESSAGE.encode())[:-20], "is truncated"),
+        (b"%PDF-1.7", "a PDF document"),
         (random.Random(1).randbytes(4096), "binary data"),
         (bytes(4096), "binary data"),
     ],
-    ids=["gzip", "bzip2", "xz", "random", "zeros"],
+    ids=["gzip-twice", "cut-gzip", "pdf", "random", "zeros"],
 )
 def test_data_that_is_not_text_is_named(ullage, content, words):
     (ullage.folder / "log").write_bytes(content)
@@ -153,9 +174,9 @@ def test_data_that_is_not_text_is_named(ullage, content, words):
         (["absent\x1b.log"], "cannot read 'absent\\x1b.log': No such file"),
         (["--", "--json"], "cannot read '--json'"),
         (["."], "Is a directory"),
-        ([], "name one file"),
-        (["a", "b"], "name one file"),
-        (["-", "--jsn"], "no option '--jsn'"),
+        ([], "Missing argument 'FILE'"),
+        (["a", "b\x1b"], "extra argument (b\\x1b)"),
+        (["-", "--jsn"], "Did you mean '--json'?"),
     ],
 )
 def test_bad_usage_names_its_cause(ullage, arguments, words):

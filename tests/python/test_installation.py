@@ -92,7 +92,8 @@ def test_the_installed_command_finds_drivers_and_no_double_is_installed(installe
 
 
 def test_the_python_launcher_leaves_no_mark_on_the_job(installed):
-    command = ["sh", "-c", "grep SigIgn /proc/self/status; echo ${LC_CTYPE-unset}"]
+    script = "grep SigIgn /proc/self/status; echo ${LC_CTYPE-unset} $ULLAGE_FRONT_PYTHON"
+    command = ["sh", "-c", script]
     no_locale = ["env", "-u", "LANG", "-u", "LC_ALL", "-u", "LC_CTYPE"]
     ours = succeeded(installed.plain([*no_locale, *installed.under_ullage(command)]))
     assert ours.stdout == installed.plain([*no_locale, *command]).stdout
@@ -140,6 +141,14 @@ def test_the_wheels_cxx_runtime_stays_apart_from_pytorchs(environment, installed
 
 def test_the_command_from_cmake_install_runs_pytorch(prefix, torch_python, tmp_path):
     assert_runs_pytorch(Runner(prefix / "bin" / "ullage", torch_python, tmp_path))
+
+
+def test_the_command_from_cmake_install_uses_the_package_from_pip(prefix, environment, ullage):
+    ullage.program = prefix / "bin" / "ullage"
+    alone = ullage.call("info", "--device=host")
+    assert (alone.status, "`pip install .`" in alone.stderr) == (2, True)
+    with_package = {"ULLAGE_FRONT_PYTHON": str(environment / "python")}
+    assert "host" in succeeded(ullage.call("info", environment=with_package)).stdout
 
 
 def test_a_separate_cmake_project_links_the_library(prefix, tmp_path):

@@ -3,15 +3,18 @@
 import json
 import re
 
+import pytest
+
 from harness import ROOT, needs_linux, succeeded
 
 
 @needs_linux("/proc")
-def test_importing_it_loads_no_framework_and_no_driver(ullage):
+def test_importing_it_loads_no_framework_no_driver_and_nothing_of_the_command(ullage):
     command = ullage.script("""
         import sys
         from ullage import *
-        print([name for name in ("torch", "numpy", "cupy", "IPython") if name in sys.modules])
+        others = "torch numpy cupy IPython click rich xopen ullage._commands".split()
+        print([name for name in others if name in sys.modules])
         print([name for name in ("libcuda", "libOpenCL") if name in open("/proc/self/maps").read()])
     """)
     assert succeeded(ullage.plain(command)).stdout == "[]\n[]\n"
@@ -72,9 +75,11 @@ def test_every_required_behaviour_has_a_test_that_names_it():
     assert {int(number) for number in re.findall(r"\d+", "".join(prefixes))} == set(range(1, 66))
 
 
-def test_the_native_modules_stub_names_all_that_it_has(ullage):
+@pytest.mark.parametrize("module", ["_native", "_commands"])
+def test_a_native_modules_stub_names_all_that_it_has(ullage, module):
     command = ullage.script("""
-        import ast, pathlib, ullage._native as native
+        import ast, enum, importlib, pathlib, sys
+        native = importlib.import_module(f"ullage.{sys.argv[1]}")
 
         def declared(body):
             for node in body:
@@ -93,9 +98,11 @@ def test_the_native_modules_stub_names_all_that_it_has(ullage):
                     compare(node.body, getattr(real, name))
 
         def inherited(real):
-            return set(dir(Exception)) | {"name", "value"} if isinstance(real, type) else set()
+            is_enum = isinstance(real, type) and issubclass(real, enum.Enum)
+            of_classes = set(dir(Exception)) | ({"name", "value"} if is_enum else set())
+            return of_classes if isinstance(real, type) else set()
 
-        stub = pathlib.Path(native.__file__).with_name("_native.pyi")
+        stub = pathlib.Path(native.__file__).with_name(f"{sys.argv[1]}.pyi")
         compare(ast.parse(stub.read_text()).body, native)
     """)
-    succeeded(ullage.plain(command))
+    succeeded(ullage.plain([*command, module]))

@@ -99,11 +99,11 @@ def test_the_python_interface(ullage):
 def test_the_commands_and_their_options(ullage):
     def names_in_help(*words):
         text = succeeded(ullage.call(*words, "--help")).stdout
-        return re.findall(
-            r"^  ([a-z-]+(?: VALUE)?)  ", re.sub(r" [A-Z]+  ", " VALUE  ", text), re.M
-        )
+        text = re.sub(r" [A-Z]+  ", " VALUE  ", text.replace("-h, --help", "--help"))
+        return re.findall(r"^  ([a-z-]+(?: VALUE)?)  ", text, re.M)
 
-    found = {f"{name} {option}" for name in names_in_help() for option in names_in_help(name)}
+    commands = [name for name in names_in_help() if not name.startswith("-")]
+    found = {f"{name} {option}" for name in commands for option in names_in_help(name)}
     assert_as_promised("commands", found)
 
 

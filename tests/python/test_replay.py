@@ -1,5 +1,6 @@
 """`ullage replay`, and the readers of traces and snapshots."""
 
+import bz2
 import gzip
 import json
 import lzma
@@ -55,7 +56,7 @@ def peaks(device):
 def refusal(ullage, content):
     outcome = call_on(ullage, content)
     assert (outcome.status, outcome.stdout) == (2, "")
-    assert re.search(r"^ullage: 'file' .* at byte \d+", outcome.stderr)
+    assert re.search(r"^ullage: 'file' .* (at|after) byte \d+", outcome.stderr)
     return outcome.stderr
 
 
@@ -102,10 +103,12 @@ def test_ullage_needs_no_more_than_pytorch_and_little_over_the_live_peak(public_
         pickletools.optimize,
         gzip.compress,
         lambda data: gzip.compress(data[:99]) + gzip.compress(data[99:]),
+        bz2.compress,
+        lzma.compress,
         pytest.param(zstd, marks=needs_zstd),
         pytest.param(lambda data: zstd(data[:99]) + zstd(data[99:]), marks=needs_zstd),
     ],
-    ids=["plain", "optimised", "gzip", "gzip-parts", "zstd", "zstd-parts"],
+    ids=["plain", "optimised", "gzip", "gzip-parts", "bzip2", "xz", "zstd", "zstd-parts"],
 )
 def test_every_form_of_a_snapshot_reads_the_same(ullage, protocol, pack):
     device = only_device(ullage, pack(pickle.dumps(sample_snapshot().data(), protocol)))
@@ -292,7 +295,6 @@ BAD_FILES = {
     "text": (b"CUDA out of memory", "use `ullage explain`"),
     "json": (b'{"segments": []}', "JSON"),
     "checkpoint": (b"PK\x03\x04", "torch.save"),
-    "xz": (lzma.compress(SAMPLE), "xzcat"),
     "protocol-0": (pickle.dumps({"segments": []}, 0), "protocol 0"),
     "protocol-6": (b"\x80\x06N.", "protocol 6"),
     "other-pickle": (pickle.dumps({"loss": 1}), "'segments'"),
@@ -308,8 +310,10 @@ BAD_FILES = {
     "negative-size": (with_event(size=-1), "-1 bytes"),
     "huge-size": (with_event(size=2**50), "the limit is 4.00 TiB"),
     "frames": (with_event(frames=[1]), "a frame is not a dictionary"),
-    "cut-gzip": (gzip.compress(SAMPLE)[:-20], "ends inside its gzip data"),
-    "gzip-checksum": (gzip.compress(SAMPLE)[:-8] + bytes(8), "gzip: incorrect data check"),
+    "cut-gzip": (gzip.compress(SAMPLE)[:-20], "is truncated"),
+    "cut-xz": (lzma.compress(SAMPLE)[:-20], "is truncated"),
+    "bad-bzip2": (bz2.compress(SAMPLE)[:20] + bytes(900), "cannot be read"),
+    "gzip-checksum": (gzip.compress(SAMPLE)[:-8] + bytes(8), "CRC check failed"),
     "inside-gzip": (gzip.compress(SAMPLE[:50]), "byte 50 of its decompressed data"),
     "trace-header": (TRACE[:9], "ends inside its header"),
     "trace-version": (TRACE_HEADER[:-1] + b"\x02", "format version 2"),
@@ -329,12 +333,12 @@ def test_a_bad_file_is_refused_with_its_cause_and_offset(ullage, name):
 @needs_zstd
 def test_bad_zstd_is_refused(ullage):
     packed = zstd(SAMPLE)
-    assert "ends inside its zstd data" in refusal(ullage, packed[:-9])
-    assert "zstd: " in refusal(ullage, packed[:-4] + bytes(4))
+    assert "is truncated" in refusal(ullage, packed[:-9])
+    assert "checksum" in refusal(ullage, packed[:-4] + bytes(4))
 
 
 def test_names_stay_text(ullage):
-    name = 'a"\x1b[2J\n\udcff.py'
+    name = 'a"\x1b[2J\n[red]:x:[/]\udcff.py'
     job = Snapshot()
     job.allocate(40 * MIB, [frame(name, 1, "\x07f")])
     failure = only_device(ullage, job.data(), "--budget", "2M")["allocators"]["ullage"]["at_budget"]
@@ -342,17 +346,17 @@ def test_names_stay_text(ullage):
     assert failure["failure"]["site"]["file"].startswith('a"\x1b[2J\n')
     for command in (["replay", "--budget", "2M"], ["explain"]):
         text = succeeded(ullage.call(*command, "file")).stdout
-        assert 'a"\\x1b[2J\\x0a' in text
+        assert 'a"\\x1b[2J\\x0a[red]:x:[/]' in text
         assert not {"\x1b", "\x07"} & set(text)
 
 
 @pytest.mark.parametrize(
     ("arguments", "words"),
     [
-        ([], "name one trace"),
-        (["a", "b"], "name one trace"),
+        ([], "Missing argument 'FILE'"),
+        (["a", "b"], "extra argument"),
         (["missing"], "No such file"),
-        (["a", "--budget"], "needs a SIZE"),
+        (["a", "--budget"], "'--budget' requires an argument"),
         (["a", "--budget", "lots"], "--budget"),
     ],
 )

@@ -1,19 +1,15 @@
 """`ullage watch`."""
 
-import contextlib
 import json
 import os
-import pty
-import select
 import signal
-import subprocess
 import termios
-import time
 from pathlib import Path
 
 import pytest
 
 from harness import MIB, needs_linux, succeeded
+from terminal import Terminal
 
 pytestmark = needs_linux("a managed `ullage run`")
 
@@ -45,41 +41,15 @@ def job(ullage, doubles):
         ullage.finish(process)
 
 
-class Terminal:
-    def __init__(self, command, **environment):
-        self.ours, self.theirs = pty.openpty()
-        self.settings = termios.tcgetattr(self.theirs)
-        self.shown = b""
-        self.process = subprocess.Popen(
-            ["setsid", "--ctty", *map(str, command)],
-            env={**os.environ, "TERM": "xterm", "LC_ALL": "C.UTF-8", "NO_COLOR": "", **environment},
-            stdin=self.theirs,
-            stdout=self.theirs,
-            stderr=self.theirs,
-        )
-
-    def wait_for(self, text):
-        deadline = time.monotonic() + 30
-        while text.encode() not in self.shown:
-            assert time.monotonic() < deadline, self.shown[-2000:]
-            if select.select([self.ours], [], [], 1)[0]:
-                self.shown += os.read(self.ours, 65536)
-
-    def check_it_ends_tidily(self):
-        self.wait_for(LEAVE_SCREEN)
-        assert self.process.wait(60) == 0
-        assert termios.tcgetattr(self.ours) == self.settings
-
-    def close(self):
-        self.process.kill()
-        self.process.wait()
-        os.close(self.ours)
-        os.close(self.theirs)
+def check_it_ends_tidily(terminal):
+    terminal.wait_for(LEAVE_SCREEN)
+    assert terminal.process.wait(60) == 0
+    assert termios.tcgetattr(terminal.ours) == terminal.settings
 
 
 def watching(ullage, *arguments, **environment):
     command = [ullage.program, "watch", "--interval", "0.05", *arguments]
-    return contextlib.closing(Terminal(command, **environment))
+    return Terminal(command, **environment)
 
 
 def test_one_reading_has_each_device_and_each_pool_of_a_job(ullage, job, doubles):
@@ -109,7 +79,7 @@ def test_it_follows_a_job_warns_near_its_budget_and_ends_with_it(ullage, job):
         terminal.wait_for("29.0 MiB")
         terminal.wait_for("\x1b[31m")
         ullage.finish(job)
-        terminal.check_it_ends_tidily()
+        check_it_ends_tidily(terminal)
         terminal.wait_for(f"process {job.pid} has ended")
 
 
@@ -121,8 +91,22 @@ def test_quitting_restores_the_terminal(ullage, way):
             os.write(terminal.ours, way.encode())
         else:
             terminal.process.send_signal(way)
-        terminal.check_it_ends_tidily()
+        check_it_ends_tidily(terminal)
         assert b"\x1b[0m" not in terminal.shown and terminal.shown.isascii()
+
+
+def test_suspending_restores_the_terminal_until_it_goes_on(ullage):
+    with watching(ullage) as terminal:
+        terminal.wait_for("q quits")
+        os.write(terminal.ours, b"\x1a")
+        terminal.wait_for(LEAVE_SCREEN)
+        os.waitid(os.P_PID, terminal.process.pid, os.WSTOPPED)
+        assert termios.tcgetattr(terminal.ours) == terminal.settings
+        terminal.shown = b""
+        terminal.process.send_signal(signal.SIGCONT)
+        terminal.wait_for("q quits")
+        os.write(terminal.ours, b"q")
+        check_it_ends_tidily(terminal)
 
 
 def test_another_versions_counters_are_named_and_not_read(ullage, job):
@@ -139,9 +123,9 @@ def test_another_versions_counters_are_named_and_not_read(ullage, job):
         (["train.py"], "'train.py' is not a process id"),
         (["12x"], "'12x' is not a process id"),
         (["2147483647"], "there is no process 2147483647"),
-        (["1", "2"], "at most one process"),
-        (["--interval", "0"], "'0' is not a number of seconds"),
-        (["--interval=nan"], "'nan' is not a number of seconds"),
+        (["1", "2"], "extra argument"),
+        (["--interval", "0"], "0 is not a number of seconds"),
+        (["--interval=nan"], "nan is not a number of seconds"),
     ],
 )
 def test_bad_usage_is_explained(ullage, arguments, complaint):

@@ -1,24 +1,24 @@
 #pragma once
 
+#include <functional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
-#include "analysis/read/source.hpp"
 #include "core/bytes.hpp"
 #include "ullage/result.hpp"
 
 namespace ullage::detail::analysis {
 
-/// A file or a pipe, read once from start to end, and decompressed if it is gzip or zstd.
-/// Reading throws `Error`.
+/// A stream of bytes, read once from start to end. Reading throws `Error`, or what its source does.
 class Input {
  public:
-  /// `-` is standard input.
-  static Result<Input> open(const std::string& path);
+  /// Writes the next bytes to the front of a buffer, and returns their count: 0 only at the end.
+  using Source = std::function<std::size_t(std::span<char>)>;
 
-  /// `bytes` must outlive it.
-  static Result<Input> from_memory(std::string_view bytes, std::string name);
+  Input(Source source, std::string name, bool is_decompressed = false)
+      : source_(std::move(source)), name_(std::move(name)), is_decompressed_(is_decompressed) {}
 
   /// For messages: the quoted path, or `standard input`.
   [[nodiscard]] const std::string& name() const noexcept { return name_; }
@@ -48,14 +48,11 @@ class Input {
   void limit_to(Bytes size) noexcept { limit_ = size; }
 
  private:
-  Input(Source source, std::string name) : source_(std::move(source)), name_(std::move(name)) {}
-
-  static Result<Input> decompressed(Input raw);
   [[gnu::noinline]] void fill(std::size_t size);
 
   Source source_;
   std::string name_;
-  bool is_compressed_ = false;
+  bool is_decompressed_;
   bool has_ended_ = false;
   Bytes limit_ = kUnlimited;
 

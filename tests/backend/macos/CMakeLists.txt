@@ -1,8 +1,8 @@
 # The code that only macOS gets, compiled again so that it can be tested on Linux too.
-set(run_sources cli/options.cpp launcher/cannot_run.cpp launcher/run_macos.cpp)
+set(run_sources launcher/command_line.cpp launcher/exec.cpp launcher/run_macos.cpp)
 list(TRANSFORM run_sources PREPEND ${PROJECT_SOURCE_DIR}/)
 ullage_tests(macos_tests ullage_core run_test.cpp ${run_sources})
-target_include_directories(macos_tests PRIVATE ${PROJECT_SOURCE_DIR}/cli ${PROJECT_SOURCE_DIR})
+target_include_directories(macos_tests PRIVATE ${PROJECT_SOURCE_DIR})
 
 if(NOT APPLE)
   # The list has all that the tests use of these layers, so none of Linux's versions is linked.

@@ -4,7 +4,7 @@
 
 #include <gtest/gtest.h>
 
-#include "commands.hpp"
+#include "launcher/command_line.hpp"
 #include "launcher/working_set.hpp"
 
 namespace ullage::cli {
@@ -17,8 +17,15 @@ namespace {
 
 using ::testing::ExitedWithCode;
 
-[[noreturn]] void run_and_exit(const std::vector<std::string>& arguments) {
-  std::_Exit(run(arguments));
+[[noreturn]] void run_and_exit(std::vector<std::string> arguments) {
+  arguments.insert(arguments.begin(), "run");
+  std::vector<char*> words;
+  words.reserve(arguments.size());
+  for (std::string& argument : arguments) {
+    words.push_back(argument.data());
+  }
+  const Result<CommandLine> line = read_command_line(words);
+  std::_Exit(line ? run(*line) : refuse(line.error()));
 }
 
 TEST(MacosRunDeathTest, SaysThatItManagesNothingAndBecomesTheCommand) {
@@ -36,7 +43,7 @@ TEST(MacosRunDeathTest, RefusesWhatItCannotDoBeforeTheCommandStarts) {
 TEST(MacosRunDeathTest, GivesPyTorchTheBudgetAsAFractionOfTheWorkingSet) {
   const std::string show =
       "echo $PYTORCH_MPS_HIGH_WATERMARK_RATIO $PYTORCH_MPS_LOW_WATERMARK_RATIO >&2";
-  for (const std::string budget : {"4GiB", "25%", "metal:0=4GiB"}) {
+  for (const std::string budget : {"4GiB", "25%", "metal:0=4GiB", "metal=4GiB"}) {
     EXPECT_EXIT(run_and_exit({"--budget", budget, "sh", "-c", show}), ExitedWithCode(0),
                 "\n0.25 0.205");
   }

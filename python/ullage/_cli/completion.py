@@ -1,0 +1,21 @@
+"""`ullage completion`."""
+
+import click
+from click.shell_completion import BashComplete, FishComplete, ZshComplete
+
+_SHELLS = {shell.name: shell for shell in (BashComplete, ZshComplete, FishComplete)}
+
+
+@click.command("completion")
+@click.argument("shell", type=click.Choice(list(_SHELLS)))
+@click.pass_context
+def command(context: click.Context, shell: str) -> None:
+    """Print the script that completes commands in a shell.
+
+    \b
+    Load it with:
+      eval "$(ullage completion bash)"    # in ~/.bashrc
+      eval "$(ullage completion zsh)"     # in ~/.zshrc, after compinit
+      ullage completion fish | source     # in ~/.config/fish/config.fish
+    """
+    print(_SHELLS[shell](context.find_root().command, {}, "ullage", "_ULLAGE_COMPLETE").source())

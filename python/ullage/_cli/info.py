@@ -1,0 +1,44 @@
+"""`ullage info`."""
+
+import click
+
+from ullage import _commands
+from ullage._cli.options import device_option, json_option
+from ullage._cli.output import Document, print_json, print_table, size_or
+
+_FIGURES = {
+    "total": "total_bytes",
+    "pools live": "live_bytes",
+    "pools idle": "idle_bytes",
+    "rest of process": "rest_of_process_bytes",
+    "other processes": "other_processes_bytes",
+    "free": "free_bytes",
+}
+
+
+@click.command("info")
+@device_option
+@json_option
+def command(devices: list[str], as_json: bool) -> None:
+    """Show who holds each device's memory.
+
+    It also says why a back end is not available.
+    """
+    (print_json if as_json else print_devices)(_commands.info(devices))
+
+
+def print_devices(document: Document) -> None:
+    rows = []
+    notes = [""]
+    for device in document["devices"]:
+        name = device["name"]
+        rows.append([name, *(size_or("unknown", device[field]) for field in _FIGURES.values())])
+        shared = "; its memory is the host's" if device["unified"] and name != "host" else ""
+        notes.append(f"{name}: {device['model']} ({device['driver']}){shared}")
+        if device["error"]:
+            notes.append(f"{name}: no figures: {device['error']}")
+    for backend in document["backends"]:
+        if not backend["available"]:
+            notes.append(f"{backend['name']}: not available: {backend['reason']}")
+    print_table(rows, "<>>>>>>", ["device", *_FIGURES])
+    print(*map(_commands.printable, notes), sep="\n")

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "analysis/read/input.hpp"
+#include "analysis/recording.hpp"
+#include "commands/json.hpp"
+
+/// The work of each command, which gives the document that its `--json` prints. The front, in
+/// python/ullage/_cli, reads the options and shows the result. Bad input throws `Error`.
+///
+/// A field whose name begins with `_` is only for the front's text, and `--json` leaves it out.
+namespace ullage::commands {
+
+namespace analysis = detail::analysis;
+
+/// Is told of each step of long work as it begins, and of how many steps came before it.
+using Progress = std::function<void(const std::string& step, std::size_t done, std::size_t total)>;
+
+/// Devices by their full names. An empty list stands for every device.
+using DeviceNames = std::vector<std::string>;
+
+/// The devices, their back ends, and who holds their memory. It loads only the drivers it needs.
+Json info(const DeviceNames& names);
+
+/// Exercises a small pool on each device. One check's failure does not stop the next.
+Json selftest(const DeviceNames& names, const Progress& progress);
+
+/// Times verified copies of each size. With no sizes, it tries the usual ones that fit.
+Json bandwidth(const DeviceNames& names, const std::vector<detail::Bytes>& sizes,
+               const Progress& progress);
+
+/// The devices, and the processes under `ullage run`: all of them, or those from `root` down.
+Json watch(std::optional<int> root);
+
+/// The `processes` of `watch`: those under `ullage run` that this user may inspect.
+Json jobs_json(std::optional<int> root);
+
+/// Whether a process is alive. One that has ended is not, even if its parent has not yet noticed.
+bool is_running(int pid);
+
+/// The last failure in an error message or a log.
+Json explain_log(analysis::Input& input);
+
+/// The verdict on a recording's main device, and then one for each device.
+Json explain_recording(const analysis::Recording& recording);
+
+/// The least memory that each allocator needs, and where each would fail within `budget`.
+Json replay(const analysis::Recording& recording, std::optional<detail::Bytes> budget,
+            const Progress& progress);
+
+}  // namespace ullage::commands

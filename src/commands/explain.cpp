@@ -1,0 +1,144 @@
+#include <bitset>
+
+#include "advise/explain/log_reader.hpp"
+#include "analysis/verdict_text.hpp"
+#include "commands/recordings.hpp"
+
+namespace ullage::commands {
+namespace {
+
+Json null_if_empty(const std::string& text) {
+  return text.empty() ? Json(nullptr) : Json(text);
+}
+
+Json explanation_json(const ErrorExplanation& explanation) {
+  const char* place = explanation.place == OomPlace::host ? "host" : "device";
+  return {{"schema", "ullage-explain-v1"},
+          {"oom", explanation.oom},
+          {"source", null_if_empty(explanation.source)},
+          {"place", explanation.place == OomPlace::unknown ? Json(nullptr) : Json(place)},
+          {"requested_bytes", or_null(explanation.requested_bytes)},
+          {"capacity_bytes", or_null(explanation.capacity_bytes)},
+          {"cause", null_if_empty(explanation.cause)},
+          {"advice", explanation.advice}};
+}
+
+/// Binary data has many control characters, of many kinds. Text in any alphabet has few, or few
+/// kinds.
+bool is_binary(std::string_view sample) {
+  std::size_t count = 0;
+  std::bitset<' '> kinds;
+  for (const char letter : sample) {
+    const auto code = static_cast<unsigned char>(letter);
+    if (code < ' ' && (code < '\a' || code > '\r') && code != '\x1b') {
+      ++count;
+      kinds.set(code);
+    }
+  }
+  return sample.empty() || (count > sample.size() / 16 && kinds.count() > kinds.size() / 2);
+}
+
+Json findings_json(const analysis::CallStacks& stacks, const analysis::Findings& findings) {
+  Json refusal;
+  if (const std::optional<analysis::Failure>& oom = findings.oom) {
+    refusal = {{"requested_bytes", oom->requested},
+               {"live_bytes", oom->live},
+               {"reserved_bytes", oom->reserved},
+               {"available_bytes", or_null(findings.capacity)},
+               {"site", site_json(stacks, stacks.site(oom->stack))}};
+  }
+  Json holders = Json::array();
+  for (const analysis::Holder& holder : findings.holders) {
+    holders.push_back({{"site", site_json(stacks, holder.site)},
+                       {"bytes", holder.bytes},
+                       {"blocks", holder.blocks},
+                       {"largest_block_bytes", holder.largest_block}});
+  }
+  Json leaks = Json::array();
+  for (const analysis::Leak& leak : findings.leaks) {
+    leaks.push_back({{"site", site_json(stacks, leak.site)},
+                     {"bytes", leak.bytes},
+                     {"steps", leak.steps},
+                     {"bytes_per_step", leak.bytes_per_step}});
+  }
+  Json cures = Json::array();
+  for (const analysis::Cure& cure : findings.cures) {
+    cures.push_back({{"kind", cure.kind},
+                     {"advice", cure.advice},
+                     {"saved_bytes", or_null(cure.saved)},
+                     {"is_enough", or_null(cure.is_enough)}});
+  }
+  return {{"cause", findings.cause},
+          {"site", site_json(stacks, findings.site)},
+          {"summary", findings.summary},
+          {"refusal", refusal},
+          {"holders", holders},
+          {"leaks", leaks},
+          {"cures", cures}};
+}
+
+/// The fields that an error message would give. No recording has the device's total.
+ErrorExplanation explanation_of(const analysis::Recording& recording,
+                                const analysis::DeviceHistory& device,
+                                const analysis::Findings& findings) {
+  ErrorExplanation explanation;
+  explanation.oom = findings.oom.has_value();
+  explanation.source =
+      recording.format == analysis::Format::ullage_trace ? "ullage" : "pytorch-cuda";
+  explanation.place = device.name.starts_with("host") ? OomPlace::host : OomPlace::device;
+  if (findings.oom) {
+    explanation.requested_bytes = findings.oom->requested;
+  }
+  explanation.cause = findings.cause;
+  for (const analysis::Cure& cure : findings.cures) {
+    explanation.advice.push_back(describe_cure(cure));
+  }
+  return explanation;
+}
+
+}  // namespace
+
+Json explain_log(analysis::Input& input) {
+  constexpr std::size_t kSampleSize = 64 * detail::kKiB;
+  std::string sample;
+  detail::LogReader reader;
+  while (!input.peek(1).empty()) {
+    std::string block(input.peek(1));
+    input.skip(block.size());
+    // Every wording is ASCII, and UTF-16 writes ASCII with zeros in between.
+    std::erase(block, '\0');
+    sample.append(block, 0, kSampleSize - sample.size());
+    reader.read(block);
+  }
+  const ErrorExplanation explanation = detail::explain_message(reader.finish());
+  if (!explanation.oom && input.offset() != 0 && is_binary(sample)) {
+    throw Error(ErrorCode::bad_format,
+                input.name() + " has no out-of-memory error, and seems to be binary data");
+  }
+  return explanation_json(explanation);
+}
+
+Json explain_recording(const analysis::Recording& recording) {
+  ErrorExplanation explanation;
+  Json main_device;
+  Json site;
+  Json devices = Json::array();
+  for (const analysis::DeviceHistory& device : recording.devices) {
+    const analysis::Findings findings = analysis::examine(recording, device);
+    devices.emplace_back(history_json(device)).update(findings_json(recording.stacks, findings));
+    if (&device == &analysis::main_device(recording)) {
+      explanation = explanation_of(recording, device, findings);
+      main_device = device.name;
+      site = site_json(recording.stacks, findings.site);
+    }
+  }
+  Json document = explanation_json(explanation);
+  document.update({{"device", main_device},
+                   {"site", site},
+                   {"format", name_of(recording.format)},
+                   {"warnings", recording.warnings},
+                   {"devices", devices}});
+  return document;
+}
+
+}  // namespace ullage::commands

@@ -1,0 +1,130 @@
+#include <algorithm>
+#include <filesystem>
+
+#include <fmt/format.h>
+
+#include "commands/commands.hpp"
+#include "core/file.hpp"
+#include "core/text.hpp"
+#include "job/counters.hpp"
+#include "system/process_tree.hpp"
+
+namespace ullage::commands {
+namespace {
+
+std::string read_about(int pid, std::string_view name) {
+  return detail::read_text(fmt::format("/proc/{}/{}", pid, name)).value_or("");
+}
+
+std::vector<int> every_pid() {
+  std::vector<int> pids;
+  std::error_code error;
+  std::filesystem::directory_iterator entry("/proc", error);
+  for (; !error && entry != std::filesystem::directory_iterator(); entry.increment(error)) {
+    if (const auto pid = detail::leading_number(entry->path().filename().string())) {
+      pids.push_back(static_cast<int>(*pid));
+    }
+  }
+  return pids;
+}
+
+/// A process maps its own counters for as long as it lives. So this finds no stale file, and works
+/// whatever the job's $TMPDIR is, and from outside its container.
+std::optional<std::string> counters_mapped_by(int pid) {
+  const std::string maps = read_about(pid, "maps");
+  for (const std::string_view line : detail::split(maps, '\n')) {
+    if (line.ends_with(detail::CounterFile::kExtension) &&
+        line.find("/ullage-run-") != std::string_view::npos) {
+      return std::string(line.substr(line.find('/')));
+    }
+  }
+  return std::nullopt;
+}
+
+/// `ullage run` also maps its jobs' counters, for a moment. A file's name starts with its owner's
+/// pid in the innermost namespace.
+bool owns_counters(int pid, const std::filesystem::path& path) {
+  const std::string status = read_about(pid, "status");
+  std::optional<std::uint64_t> own_pid = pid;
+  for (const std::string_view line : detail::split(status, '\n')) {
+    if (line.starts_with("NSpid:")) {
+      own_pid = detail::leading_number(detail::split(line, '\t').back());
+    }
+  }
+  return own_pid == detail::leading_number(path.filename().string());
+}
+
+Json pools_json(const detail::Counters& counters) {
+  Json pools = Json::array();
+  for (const detail::DeviceCounters& device : counters.devices) {
+    const bool is_host = &device == &counters.host();
+    if (!is_host && device.allocator == detail::GpuAllocator::none) {
+      continue;
+    }
+    const std::string name(device.name.begin(),
+                           std::find(device.name.begin(), device.name.end(), 0));
+    const detail::Counters::Live live = counters.live_on(device);
+    const detail::Bytes budget = device.budget;
+    pools.push_back({{"name", is_host ? "host" : name},
+                     {"live_bytes", live.bytes},
+                     {"live_peak_bytes", device.live_peak.load()},
+                     {"resident_bytes", device.resident.load()},
+                     {"_outside_bytes", device.outside.load()},
+                     {"budget_bytes", budget != 0 ? Json(budget) : Json(nullptr)},
+                     {"allocations", live.allocations},
+                     {"refusals", device.refusals.load()}});
+  }
+  return pools;
+}
+
+/// Null if the process is not under `ullage run`.
+Json process_json(int pid) {
+  const std::optional<std::string> path = counters_mapped_by(pid);
+  if (!path || !owns_counters(pid, *path)) {
+    return nullptr;
+  }
+  const std::string command = read_about(pid, "cmdline");
+  Json process = {{"pid", pid},
+                  {"rank", nullptr},
+                  {"command", detail::split(command, '\0')},
+                  {"devices", Json::array()},
+                  {"error", nullptr}};
+
+  detail::Counters counters{};
+  const Status status =
+      detail::CounterFile::copy(fmt::format("/proc/{}/root{}", pid, *path), counters);
+  if (!status && status.error().code() == ErrorCode::bad_format) {
+    process["error"] = status.error().what();
+    return process;
+  }
+  // It has just ended, or has only just begun.
+  if (!status || counters.pid == 0) {
+    return nullptr;
+  }
+  if (counters.rank_plus_one != 0) {
+    process["rank"] = counters.rank_plus_one - 1;
+  }
+  process["devices"] = pools_json(counters);
+  return process;
+}
+
+}  // namespace
+
+Json jobs_json(std::optional<int> root) {
+  std::vector<int> pids = root ? detail::process_tree(*root) : every_pid();
+  std::sort(pids.begin(), pids.end());
+  Json processes = Json::array();
+  for (const int pid : pids) {
+    if (Json process = process_json(pid); !process.is_null()) {
+      processes.push_back(std::move(process));
+    }
+  }
+  return processes;
+}
+
+bool is_running(int pid) {
+  const std::string status = read_about(pid, "status");
+  return !status.empty() && status.find("\nState:\tZ") == std::string::npos;
+}
+
+}  // namespace ullage::commands

@@ -1,0 +1,32 @@
+#pragma once
+
+#include "analysis/findings.hpp"
+#include "commands/commands.hpp"
+
+// The fields that the documents about traces and snapshots share.
+
+namespace ullage::commands {
+
+/// A device's name, and what the file says of it.
+inline Json history_json(const analysis::DeviceHistory& device) {
+  return {{"name", device.name},
+          {"events", device.recorded_events},
+          {"history", name_of(device.history)},
+          {"streams", device.stream_count},
+          {"expandable", device.is_expandable},
+          {"refusals", device.refusals.size()},
+          {"live_peak_bytes", device.live_peak},
+          {"spilled_peak_bytes", device.spilled_peak},
+          {"recorded_reserved_peak_bytes", device.reserved_peak}};
+}
+
+/// A line of source, or null for `kNoFrame`.
+inline Json site_json(const analysis::CallStacks& stacks, analysis::FrameId site) {
+  if (site == analysis::kNoFrame) {
+    return nullptr;
+  }
+  const analysis::Frame& frame = stacks.frame(site);
+  return {{"file", frame.file}, {"line", frame.line}, {"function", frame.function}};
+}
+
+}  // namespace ullage::commands

@@ -1,0 +1,75 @@
+#include "analysis/replay.hpp"
+
+#include <fmt/format.h>
+
+#include "analysis/verdict_text.hpp"
+#include "commands/recordings.hpp"
+#include "core/text.hpp"
+
+namespace ullage::commands {
+namespace {
+
+Json failure_json(const analysis::CallStacks& stacks, const analysis::DeviceHistory& device,
+                  const analysis::Failure& failure) {
+  const bool is_in_history = failure.event != analysis::kNoEvent;
+  const analysis::FrameId site = stacks.site(failure.stack);
+  return {{"event", is_in_history ? Json(failure.event) : Json()},
+          {"_percent_done",
+           is_in_history ? Json(100 * std::size_t{failure.event} / device.events.size()) : Json()},
+          {"requested_bytes", failure.requested},
+          {"live_bytes", failure.live},
+          {"reserved_bytes", failure.reserved},
+          {"site", site_json(stacks, site)},
+          {"_site", site == analysis::kNoFrame ? Json() : Json(stacks.describe(site))}};
+}
+
+Json allocator_json(const analysis::CallStacks& stacks, const analysis::DeviceHistory& device,
+                    analysis::Allocator allocator, std::optional<detail::Bytes> budget) {
+  Json entry = {{"min_budget_bytes", nullptr},
+                {"driver_calls", nullptr},
+                {"is_exact", nullptr},
+                {"reserved_peak_bytes", nullptr},
+                {"at_budget", nullptr}};
+  if (device.history == analysis::History::none) {
+    return entry;
+  }
+  const analysis::Fit fit = analysis::fit_of(device, allocator);
+  entry["min_budget_bytes"] = fit.min_budget;
+  entry["driver_calls"] = fit.driver_calls;
+  entry["is_exact"] = fit.is_exact;
+  entry["reserved_peak_bytes"] = fit.reserved_peak;
+  if (budget) {
+    const analysis::Outcome outcome = analysis::replay(device, allocator, *budget);
+    entry["at_budget"] = {
+        {"finishes", !outcome.failure},
+        {"reserved_peak_bytes", outcome.reserved_peak},
+        {"driver_calls", outcome.driver_calls},
+        {"failure", outcome.failure ? failure_json(stacks, device, *outcome.failure) : Json()}};
+  }
+  return entry;
+}
+
+}  // namespace
+
+Json replay(const analysis::Recording& recording, std::optional<detail::Bytes> budget,
+            const Progress& progress) {
+  Json devices = Json::array();
+  std::size_t done = 0;
+  for (const analysis::DeviceHistory& device : recording.devices) {
+    Json& entry = devices.emplace_back(history_json(device));
+    entry["_history"] = describe_history(device);
+    for (const analysis::Allocator allocator : analysis::kAllocators) {
+      const std::string name(name_of(allocator));
+      progress(fmt::format("{}: replaying on {}", detail::printable(device.name), name), done++,
+               recording.devices.size() * analysis::kAllocators.size());
+      entry["allocators"][name] = allocator_json(recording.stacks, device, allocator, budget);
+    }
+  }
+  return {{"schema", "ullage-replay-v1"},
+          {"format", name_of(recording.format)},
+          {"budget_bytes", or_null(budget)},
+          {"warnings", recording.warnings},
+          {"devices", devices}};
+}
+
+}  // namespace ullage::commands

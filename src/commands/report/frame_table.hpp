@@ -1,0 +1,34 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <tuple>
+
+#include "commands/recordings.hpp"
+
+namespace ullage::commands {
+
+/// The frames that a report shows. Each is stored once, however many files have it.
+class FrameTable {
+ public:
+  static constexpr std::int64_t kNone = -1;
+
+  /// Its place in the table, or `kNone` for `kNoFrame`.
+  std::int64_t index_of(const analysis::CallStacks& stacks, analysis::FrameId id);
+
+  /// The same, for a frame that the page can do without: `kNone` once the table is large.
+  std::int64_t index_if_room(const analysis::CallStacks& stacks, analysis::FrameId id);
+
+  /// The innermost frames of a stack, without native ones unless its site is one.
+  Json stack_json(const analysis::CallStacks& stacks, analysis::StackId id);
+
+  [[nodiscard]] const Json& json() const noexcept { return frames_; }
+
+ private:
+  std::int64_t look_up(const analysis::Frame& frame, bool may_add);
+
+  std::map<std::tuple<std::uint64_t, std::string, std::string>, std::int64_t> indices_;
+  Json frames_ = Json::array();
+};
+
+}  // namespace ullage::commands
