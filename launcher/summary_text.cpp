@@ -90,7 +90,8 @@ void add_unused_options(const RunSummary& summary, Lines& advice) {
   bool has_native_gpu = false;
   for (const PoolSummary& pool : summary.pools) {
     for (const GpuSummary& gpu : pool.gpus) {
-      used.insert(gpu.name);
+      const auto names = detail::budget_names_of(gpu.name);
+      used.insert(names.begin(), names.end());
       has_native_gpu |= gpu.allocator != detail::GpuAllocator::ullage;
     }
   }

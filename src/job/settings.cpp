@@ -1,6 +1,5 @@
 #include "job/settings.hpp"
 
-#include <algorithm>
 #include <cstdlib>
 #include <filesystem>
 
@@ -51,15 +50,23 @@ std::string text_of(std::optional<Bytes> size) {
 }  // namespace
 
 std::optional<std::string> budgeted_gpu_name(std::string_view text) {
-  const std::size_t colon = std::min(text.find(':'), text.size());
-  const std::string_view kind = text.substr(0, colon);
-  const std::string_view index = text.substr(std::min(colon + 1, text.size()));
-  const std::optional<std::uint64_t> number = leading_number(index);
-  const bool is_known = kind == "cuda" || kind == "hip" || kind == "xpu" || kind == "metal";
-  if (!is_known || !number || index.find_first_not_of("0123456789") != std::string_view::npos) {
+  const std::string kind(text.substr(0, text.find(':')));
+  if (kind != "cuda" && kind != "hip" && kind != "xpu" && kind != "metal") {
     return std::nullopt;
   }
-  return std::string(kind) + ":" + std::to_string(*number);
+  if (text == kind) {
+    return kind;
+  }
+  const std::string_view index = text.substr(kind.size() + 1);
+  const std::optional<std::uint64_t> number = leading_number(index);
+  if (!number || index.find_first_not_of("0123456789") != std::string_view::npos) {
+    return std::nullopt;
+  }
+  return kind + ":" + std::to_string(*number);
+}
+
+std::array<std::string, 3> budget_names_of(const std::string& gpu) {
+  return {gpu, gpu.substr(0, gpu.find(':')), ""};
 }
 
 std::vector<std::string> RunSettings::folders() const {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <map>
 #include <optional>
 #include <string>
@@ -13,8 +14,13 @@
 
 namespace ullage::detail {
 
-/// The name that a GPU's budget is kept under, so that `cuda:00` is `cuda:0`. Unset if it is none.
+/// The name that a GPU's budget is kept under, so that `cuda:00` is `cuda:0`. A kind alone, like
+/// `cuda`, stands for each GPU of that kind. Unset if `text` names no GPU.
 std::optional<std::string> budgeted_gpu_name(std::string_view text);
+
+/// The names under which a budget binds a GPU, in order of precedence. For `cuda:1` they are
+/// `cuda:1`, `cuda`, and the empty name, which stands for every GPU.
+std::array<std::string, 3> budget_names_of(const std::string& gpu);
 
 /// What `ullage run` tells the processes below it. It travels in their environment.
 struct RunSettings {

@@ -82,6 +82,20 @@ def test_the_budget_is_announced(ullage, budget, shown):
     assert f"the budget is {shown} of host memory" in outcome.stderr
 
 
+def test_a_budget_for_cuda_binds_each_gpu_that_has_none_of_its_own(ullage):
+    command = ullage.script("""
+        import ctypes, ullage
+        budget = ctypes.CDLL(ullage.library_path()).ullage_private_budget
+        budget.restype = ctypes.c_uint64
+        gpus = [b"cuda:0", b"cuda:1", b"cuda:7", b"xpu:0"]
+        print([budget(gpu, ctypes.c_uint64(2**33)) >> 20 for gpu in gpus])
+    """)
+    budgets = [f"--budget={each}" for each in ("cuda:1=3m", "cuda=25%", "xpu=5m")]
+    outcome = succeeded(ullage.run(command, *budgets))
+    assert outcome.result == [2048, 3, 2048, 5]
+    assert "the budget for cuda bound nothing" in outcome.stderr
+
+
 def test_a_command_that_cannot_run_costs_no_earlier_results(ullage):
     for name in ("old.json", "old.trace", "train.py"):
         (ullage.folder / name).write_text("precious")
