@@ -10,6 +10,8 @@ function(ullage_install_as_source folder)
   install(FILES ${ARGN} DESTINATION ${CMAKE_INSTALL_LIBDIR}/ullage/${folder})
 endfunction()
 
+# Links to files that have since gone would count as sources.
+file(REMOVE_RECURSE ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/ullage/shim)
 file(GLOB modules CONFIGURE_DEPENDS _ullage_pytorch/*.py)
 file(GLOB shim CONFIGURE_DEPENDS shim/*.?pp)
 ullage_install_as_source(_ullage_pytorch ${modules})

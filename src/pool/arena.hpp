@@ -27,10 +27,11 @@ constexpr bool is_large_block(Bytes size) noexcept {
 /// The stream that may use an arena on the hot path, for as long as its state stays the same.
 struct HotStream {
   const Timeline* timeline = nullptr;
+  Stream stream{};
   std::uint64_t epoch = 0;
 
-  [[nodiscard]] bool is(Stream stream) const noexcept {
-    return timeline != nullptr && timeline->stream() == stream && timeline->epoch() == epoch;
+  [[nodiscard]] bool is(Stream wanted) const noexcept {
+    return stream == wanted && timeline != nullptr && timeline->epoch() == epoch;
   }
 };
 

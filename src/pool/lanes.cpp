@@ -207,7 +207,7 @@ void Lanes::open_hot_path(std::size_t lane, const StreamView& view) noexcept {
     }
     guesses_[lane].store(handle, std::memory_order_relaxed);
   }
-  small(lane).hot_stream = {view.timeline.get(), view.state.epoch};
+  small(lane).hot_stream = {view.timeline.get(), view.timeline->stream(), view.state.epoch};
   large(lane).hot_stream = small(lane).hot_stream;
 }
 

@@ -68,6 +68,7 @@ class Build:
             ),
             *releases.macros(self._target.version),
             *(word for folder in headers for word in ("-isystem", str(folder))),
+            *("-iquote", str(SOURCES)),
             *("-o", str(output), str(SOURCES / "allocator.cpp")),
             # PyTorch has loaded these by now, and CUDA's runtime with them.
             *("-L", str(self._target.folder / "lib"), "-lc10_cuda", "-lc10"),

@@ -15,6 +15,9 @@ namespace {
 /// A deleter is given nothing but the address.
 Allocator* installed = nullptr;
 
+/// A free does not say which device it is for. Most processes use one, so this is tried first.
+std::atomic<Gpu*> likely_owner = nullptr;
+
 struct Checkpoint final : caching::AllocatorState {
   PrivatePoolId pool;
   std::vector<torch_abi::SavedBlock> blocks;
@@ -31,17 +34,6 @@ c10::cuda::CUDAStream current_stream() {
   c10::DeviceIndex device = 0;
   const bool is_known = c10::cuda::GetDevice(&device) == cudaSuccess;
   return c10::cuda::getCurrentCUDAStream(is_known ? device : c10::cuda::current_device());
-}
-
-cudaStream_t handle_of(c10::cuda::CUDAStream stream) {
-  const c10::Stream usual(c10::Stream::DEFAULT, stream.unwrap().device());
-  return stream.unwrap() == usual ? nullptr : stream.stream();
-}
-
-/// The id of any other is its handle.
-bool is_pytorchs_own(c10::cuda::CUDAStream stream) {
-  return stream.stream() == nullptr ||
-         stream.id() != reinterpret_cast<c10::StreamId>(stream.stream());
 }
 
 constexpr const char* kNcclRegistration = "TORCH_NCCL_USE_TENSOR_REGISTER_ALLOCATOR_HOOK";
@@ -97,18 +89,28 @@ void Allocator::init(int device_count) {
     }
     gpus_.push_back(std::make_unique<Gpu>(index, *allocator, properties.totalGlobalMem));
     gpus_.back()->set_fraction(configured_fraction());
-    likely_owner_ = gpus_.front().get();
+    likely_owner = gpus_.front().get();
   }
 }
 
-c10::DataPtr Allocator::allocate(std::size_t size) {
-  if (!is_enabled_.load(std::memory_order_relaxed)) [[unlikely]] {
+[[gnu::flatten]] c10::DataPtr Allocator::allocate(std::size_t size) {
+  if (is_enabled_.load(std::memory_order_relaxed) && size != 0) [[likely]] {
+    const c10::cuda::CUDAStream stream = current_stream();
+    const auto index = static_cast<unsigned char>(stream.device_index());
+    if (void* address = index < gpus_.size() ? gpus_[index]->try_allocate(size, stream) : nullptr)
+        [[likely]] {
+      return {address, address, delete_block, stream.unwrap().device()};
+    }
+  }
+  return allocate_off_hot_path(size);
+}
+
+[[gnu::noinline]] c10::DataPtr Allocator::allocate_off_hot_path(std::size_t size) {
+  if (!is_enabled_) {
     return native().allocate(size);
   }
   const c10::cuda::CUDAStream stream = current_stream();
-  const auto lasts = [&] { return is_pytorchs_own(stream); };
-  void* address =
-      size != 0 ? gpu(stream.device_index()).allocate(size, handle_of(stream), lasts) : nullptr;
+  void* address = size != 0 ? gpu(stream.device_index()).allocate(size, stream) : nullptr;
   return {address, address, delete_block, stream.unwrap().device()};
 }
 
@@ -125,10 +127,9 @@ void* Allocator::raw_alloc_with_stream(std::size_t size, cudaStream_t stream) {
     return raw_alloc(size);
   }
   const c10::cuda::CUDAStream current = current_stream();
-  const auto lasts = [&] {
-    return stream == nullptr || (stream == current.stream() && is_pytorchs_own(current));
-  };
-  return gpu(current.device_index()).allocate(size, stream, lasts);
+  Gpu& owner = gpu(current.device_index());
+  const bool lasts = stream == nullptr || (stream == current.stream() && is_pytorchs_own(current));
+  return owner.allocate({size, stream, lasts});
 }
 
 void Allocator::raw_delete(void* address) {
@@ -387,18 +388,24 @@ caching::ShareableHandle Allocator::shareIpcHandle(void* address) {
           std::string(std::begin(handle.reserved), std::end(handle.reserved))};
 }
 
-void Allocator::delete_block(void* address) {
-  TORCH_CHECK(installed->deallocate(address), "invalid device pointer: ", address);
+[[gnu::flatten]] void Allocator::delete_block(void* address) {
+  Gpu* likely = likely_owner.load(std::memory_order_relaxed);
+  if (likely == nullptr || !likely->try_deallocate(address)) [[unlikely]] {
+    installed->delete_off_hot_path(address);
+  }
+}
+
+[[gnu::noinline]] void Allocator::delete_off_hot_path(void* address) {
+  TORCH_CHECK(deallocate(address), "invalid device pointer: ", address);
 }
 
 bool Allocator::deallocate(void* address) {
-  Gpu* likely = likely_owner_.load(std::memory_order_relaxed);
-  if (address == nullptr || (likely != nullptr && likely->deallocate(address))) [[likely]] {
+  if (address == nullptr) {
     return true;
   }
   for (const std::unique_ptr<Gpu>& each : gpus_) {
     if (each->deallocate(address)) {
-      likely_owner_.store(each.get(), std::memory_order_relaxed);
+      likely_owner.store(each.get(), std::memory_order_relaxed);
       return true;
     }
   }

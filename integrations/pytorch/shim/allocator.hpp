@@ -124,7 +124,9 @@ class Allocator final : public ReleaseAllocator {
   void add_to_history(History::Entry::Action action, const void* address,
                       const std::string& text) override;
 
+  c10::DataPtr allocate_off_hot_path(std::size_t size);
   static void delete_block(void* address);
+  void delete_off_hot_path(void* address);
   bool deallocate(void* address);
   Gpu& gpu(Index device);
 
@@ -133,9 +135,6 @@ class Allocator final : public ReleaseAllocator {
 
   std::vector<std::unique_ptr<Gpu>> gpus_;
   std::atomic<bool> is_enabled_ = true;
-
-  /// A free does not say which device it is for. Most processes use one, so this is tried first.
-  std::atomic<Gpu*> likely_owner_ = nullptr;
 
   torch_abi::FindAllocator find_allocator_;
   std::string problem_;

@@ -5,6 +5,7 @@
 #include <dlfcn.h>
 
 #include <algorithm>
+#include <array>
 #include <atomic>
 #include <functional>
 #include <mutex>
@@ -24,6 +25,12 @@ inline bool thread_has_context() {
   return get_current(&context) == 0 && context != nullptr;
 }
 
+/// Whether PyTorch made the stream, and so never destroys it. The id of any other is its handle.
+inline bool is_pytorchs_own(c10::cuda::CUDAStream stream) {
+  return stream.stream() == nullptr ||
+         stream.id() != reinterpret_cast<c10::StreamId>(stream.stream());
+}
+
 /// One device: its allocator, and what PyTorch adds to that. Thread-safe, and never destroyed.
 class Gpu {
  public:
@@ -37,13 +44,28 @@ class Gpu {
   [[nodiscard]] c10::DeviceIndex index() const noexcept { return index_; }
   [[nodiscard]] History& history() noexcept { return history_; }
 
-  /// `lasts` is asked only off the hot path: whether the stream is one of PyTorch's own.
-  template <typename Lasts>
-  void* allocate(std::size_t size, cudaStream_t stream, Lasts lasts) {
-    void* address = is_plain() ? allocator_.try_allocate(size, stream) : nullptr;
-    return address != nullptr
-               ? address
-               : allocate_off_hot_path({size, stream, lasts() && !keeps_to_segments_});
+  /// The hot path. It gives null if the request needs `allocate`.
+  void* try_allocate(std::size_t size, c10::cuda::CUDAStream stream) {
+    const auto id = static_cast<std::size_t>(stream.id());
+    // The default stream's id is 0, and its handle is null.
+    cudaStream_t handle = id < handles_.size() ? handles_[id].load(std::memory_order_relaxed) : nullptr;
+    return (handle != nullptr || id == 0) && is_plain() ? allocator_.try_allocate(size, handle) : nullptr;
+  }
+
+  void* allocate(std::size_t size, c10::cuda::CUDAStream stream) {
+    const bool lasts = is_pytorchs_own(stream);
+    if (const auto id = static_cast<std::size_t>(stream.id()); lasts && id < handles_.size()) {
+      handles_[id] = stream.stream();
+    }
+    return allocate({size, stream.stream(), lasts});
+  }
+
+  void* allocate(torch_abi::Request request) {
+    request.stream_lasts = request.stream_lasts && !keeps_to_segments_;
+    void* address = request.stream_lasts && is_plain()
+                        ? allocator_.try_allocate(request.size, request.stream)
+                        : nullptr;
+    return address != nullptr ? address : allocate_off_hot_path(request);
   }
 
   /// A block that can be shared, to take the place of a live one.
@@ -51,9 +73,12 @@ class Gpu {
     return allocate_off_hot_path({.size = size, .replaces = address});
   }
 
+  /// The hot path. It returns false if that is no block here, or if others must hear of its free.
+  bool try_deallocate(void* address) { return is_plain() && allocator_.deallocate(address); }
+
   /// Returns whether that was a live block here.
   bool deallocate(void* address) {
-    return is_plain() ? allocator_.deallocate(address) : deallocate_off_hot_path(address);
+    return is_plain() ? allocator_.deallocate(address) : deallocate_and_report(address);
   }
 
   /// Call it after any change to the history's options or trackers.
@@ -181,7 +206,7 @@ class Gpu {
     return address;
   }
 
-  [[gnu::noinline]] bool deallocate_off_hot_path(void* address) {
+  [[gnu::noinline]] bool deallocate_and_report(void* address) {
     if (allocator_.is_inherited()) {
       return true;
     }
@@ -238,6 +263,9 @@ class Gpu {
   torch_abi::DeviceAllocator& allocator_;
   std::atomic<bool> is_plain_ = true;
   std::atomic<bool> keeps_to_segments_ = false;
+
+  /// The handles of PyTorch's own streams by their ids, since asking for one is slow.
+  std::array<std::atomic<cudaStream_t>, 1024> handles_{};
   const c10::DeviceIndex index_;
   const std::size_t total_;
   std::atomic<double> fraction_ = 1;
