@@ -47,7 +47,7 @@ void read_every_budget() {
 Status check_gpu_budget(const std::string& device, const std::string& size) {
   if (!device.empty() && !budgeted_gpu_name(device)) {
     return Error(ErrorCode::invalid_argument,
-                 quote(device) + " is not a GPU; write cuda:0, hip:0, xpu:0 or metal:0");
+                 quote(device) + " is not a GPU; write cuda, cuda:0, hip:0, xpu:0 or metal:0");
   }
   const Result<Bytes> parsed = parse_size(size, kGiB);
   return parsed ? Status() : parsed.error();
@@ -88,7 +88,10 @@ GpuAccount& GpuAccount::of(const std::string& device) {
 
 void GpuAccount::read_budget() {
   const std::map<std::string, std::string>& budgets = accounts().budgets;
-  const auto typed = budgets.contains(device_) ? budgets.find(device_) : budgets.find("");
+  auto typed = budgets.end();
+  for (const std::string& name : budget_names_of(device_)) {
+    typed = typed == budgets.end() ? budgets.find(name) : typed;
+  }
   const Result<Bytes> size =
       typed != budgets.end() ? parse_size(typed->second, total_.load()) : kUnlimited;
   budget_ = size ? *size : kUnlimited;
