@@ -30,10 +30,9 @@ void put_in_place(caching::CUDAAllocator& allocator) {
 }
 
 /// PyTorch's checked calls cost as much as the rest of an allocation, so only a failure gets one.
-c10::cuda::CUDAStream current_stream() {
+c10::DeviceIndex current_device() {
   c10::DeviceIndex device = 0;
-  const bool is_known = c10::cuda::GetDevice(&device) == cudaSuccess;
-  return c10::cuda::getCurrentCUDAStream(is_known ? device : c10::cuda::current_device());
+  return c10::cuda::GetDevice(&device) == cudaSuccess ? device : c10::cuda::current_device();
 }
 
 constexpr const char* kNcclRegistration = "TORCH_NCCL_USE_TENSOR_REGISTER_ALLOCATOR_HOOK";
@@ -95,11 +94,11 @@ void Allocator::init(int device_count) {
 
 [[gnu::flatten]] c10::DataPtr Allocator::allocate(std::size_t size) {
   if (is_enabled_.load(std::memory_order_relaxed) && size != 0) [[likely]] {
-    const c10::cuda::CUDAStream stream = current_stream();
-    const auto index = static_cast<unsigned char>(stream.device_index());
-    if (void* address = index < gpus_.size() ? gpus_[index]->try_allocate(size, stream) : nullptr)
-        [[likely]] {
-      return {address, address, delete_block, stream.unwrap().device()};
+    // With one GPU there is no need to ask which is current, and that is a call to the runtime.
+    const Index device = gpus_.size() == 1 ? Index{0} : current_device();
+    const auto place = static_cast<unsigned char>(device);
+    if (void* address = place < gpus_.size() ? gpus_[place]->try_allocate(size) : nullptr) [[likely]] {
+      return {address, address, delete_block, c10::Device(c10::kCUDA, device)};
     }
   }
   return allocate_off_hot_path(size);
@@ -109,7 +108,7 @@ void Allocator::init(int device_count) {
   if (!is_enabled_) {
     return native().allocate(size);
   }
-  const c10::cuda::CUDAStream stream = current_stream();
+  const c10::cuda::CUDAStream stream = c10::cuda::getCurrentCUDAStream(current_device());
   void* address = size != 0 ? gpu(stream.device_index()).allocate(size, stream) : nullptr;
   return {address, address, delete_block, stream.unwrap().device()};
 }
@@ -126,7 +125,7 @@ void* Allocator::raw_alloc_with_stream(std::size_t size, cudaStream_t stream) {
   if (size == 0 || !is_enabled_) {
     return raw_alloc(size);
   }
-  const c10::cuda::CUDAStream current = current_stream();
+  const c10::cuda::CUDAStream current = c10::cuda::getCurrentCUDAStream(current_device());
   Gpu& owner = gpu(current.device_index());
   const bool lasts = stream == nullptr || (stream == current.stream() && is_pytorchs_own(current));
   return owner.allocate({size, stream, lasts});

@@ -44,12 +44,17 @@ class Gpu {
   [[nodiscard]] c10::DeviceIndex index() const noexcept { return index_; }
   [[nodiscard]] History& history() noexcept { return history_; }
 
-  /// The hot path. It gives null if the request needs `allocate`.
-  void* try_allocate(std::size_t size, c10::cuda::CUDAStream stream) {
-    const auto id = static_cast<std::size_t>(stream.id());
-    // The default stream's id is 0, and its handle is null.
+  /// The hot path, on the current stream. It gives null if the request needs `allocate`.
+  void* try_allocate(std::size_t size) {
+    if (!is_plain()) [[unlikely]] {
+      return nullptr;
+    }
+    const auto id = static_cast<std::size_t>(c10::cuda::getCurrentCUDAStream(index_).id());
+    if (id == 0) {
+      return allocator_.try_allocate(size, /*stream=*/nullptr);
+    }
     cudaStream_t handle = id < handles_.size() ? handles_[id].load(std::memory_order_relaxed) : nullptr;
-    return (handle != nullptr || id == 0) && is_plain() ? allocator_.try_allocate(size, handle) : nullptr;
+    return handle != nullptr ? allocator_.try_allocate(size, handle) : nullptr;
   }
 
   void* allocate(std::size_t size, c10::cuda::CUDAStream stream) {
@@ -264,7 +269,8 @@ class Gpu {
   std::atomic<bool> is_plain_ = true;
   std::atomic<bool> keeps_to_segments_ = false;
 
-  /// The handles of PyTorch's own streams by their ids, since asking for one is slow.
+  /// The handles of PyTorch's own streams by their ids, since asking for one is slow. The
+  /// default stream's id is 0.
   std::array<std::atomic<cudaStream_t>, 1024> handles_{};
   const c10::DeviceIndex index_;
   const std::size_t total_;
