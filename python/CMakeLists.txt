@@ -18,6 +18,7 @@ foreach(module ${modules})
   endif()
 endforeach()
 target_link_libraries(_native PRIVATE ullage)
+target_include_directories(_native PRIVATE ${PROJECT_SOURCE_DIR}/src)
 # It links the layers themselves, so that libullage need not export their insides.
 target_link_libraries(_commands PRIVATE ullage_commands)
 add_dependencies(ullage_cli _commands)

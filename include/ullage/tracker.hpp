@@ -47,8 +47,8 @@ class ULLAGE_API GpuMemoryTracker {
 
   Status checkpoint(std::string label);
 
-  /// Spans may nest and overlap. Both ends of one restart the frameworks' own peak counters. A
-  /// pool that is destroyed before a span ends is missing from its peak.
+  /// Spans may nest and overlap. A pool that is destroyed before a span ends is missing from its
+  /// peak.
   using Ticket = std::shared_ptr<detail::OpenSpan>;
   [[nodiscard]] Result<Ticket> begin_span(std::string label) const;
   Status end_span(const Ticket& ticket);

@@ -1,5 +1,6 @@
 // Figures, cleanup, budgets, tags and what errors mean.
 
+#include "adapters/private_api.h"
 #include "binding.hpp"
 #include "ullage/ullage.h"
 
@@ -18,6 +19,10 @@ void bind_memory_info(nb::module_& module) {
 
   module.def("current_gpu", current_gpu, Unlocked());
   module.def("resident_in_pools", detail::resident_in_pools, Unlocked());
+  module.def("restart_native_peak", [](const char* kind, int index, std::uint64_t live) {
+    const std::uint64_t peak = ullage_private_restart_native_peak(kind, index, live);
+    return peak == UINT64_MAX ? std::nullopt : std::optional(peak);
+  });
   module.def("fallback_caveat", detail::fallback_caveat, Unlocked());
   module.def("get_gpu_memory_info", get_gpu_memory_info, Unlocked());
   module.def("is_apu_architecture", is_apu_architecture);

@@ -56,7 +56,7 @@ class GPUMemoryTracker:
     def span(self, label: str) -> Iterator[None]:
         """A `with` block whose start, end and peak go into `spans`, even if it fails.
 
-        Spans may nest. On a GPU, each end of one resets PyTorch's own peak statistics.
+        Spans may nest. They leave PyTorch's own peak statistics alone.
         """
         span = _native.OpenSpan.begin(self._device, str(label))
         try:

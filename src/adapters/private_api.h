@@ -90,6 +90,9 @@ ULLAGE_API const char* ullage_private_probe_expandable(void);
 /* See expandable_segments.hpp. */
 ULLAGE_API const char* ullage_private_expandable_settings(void);
 
+/* See native_peaks.hpp. */
+ULLAGE_API uint64_t ullage_private_restart_native_peak(const char* kind, int index, uint64_t live);
+
 /* The rest is for a framework that keeps its own allocator. Add its devices in order. */
 ULLAGE_API void ullage_private_add_native_gpu(const char* device, uint64_t total,
                                               int is_expandable);

@@ -3,6 +3,7 @@
 import pytest
 import torch
 
+import ullage
 from facts import Fact, in_both_modules, needs
 from tensors import KIB, MIB, empty, release_everything, statistic
 
@@ -123,3 +124,15 @@ def test_a_device_that_does_not_exist_is_refused():
     torch.cuda.init()
     with pytest.raises((RuntimeError, ValueError)):
         torch.cuda.memory_stats(torch.cuda.device_count())
+
+
+def test_a_trackers_span_has_its_own_peak_and_leaves_pytorchs_alone():
+    tracker = ullage.GPUMemoryTracker("cuda:0")
+    with tracker.span("before CUDA starts"):
+        empty(200 * MIB)
+    with tracker.span("outer"):
+        _kept = empty(20 * MIB)
+        with tracker.span("inner"):
+            empty(40 * MIB)
+    assert [span.peak_mb for span in tracker.spans] == [200, 60, 60]
+    assert torch.cuda.max_memory_allocated() == 200 * MIB

@@ -15,6 +15,7 @@ class PyTorch(Adapter):
 
     def __init__(self) -> None:
         self._mps_peak = PeakSeen()
+        self._own_peaks: dict[str, int] = {}
 
     def our_kind(self, kind: str) -> str:
         is_rocm = getattr(getattr(self.module, "version", None), "hip", None) is not None
@@ -22,8 +23,7 @@ class PyTorch(Adapter):
 
     def is_on_the_pool(self, device: str) -> bool:
         """Whether its tensors there come from ullage's pool, and so are counted with that."""
-        backend = getattr(getattr(self.module, "_C", None), "_cuda_getAllocatorBackend", None)
-        return device.startswith("cuda:") and backend is not None and backend() == "ullage"
+        return device.startswith("cuda:") and self._backend() == "ullage"
 
     def current_device(self) -> str | None:
         for kind, gpus in self._available():
@@ -86,11 +86,18 @@ class PyTorch(Adapter):
         if device == _MPS:
             return None
         gpus, index = self._locate(device)
-        if not gpus.is_initialized() or self.is_on_the_pool(device):
+        if self.is_on_the_pool(device):
             return 0
-        peak: int = gpus.max_memory_allocated(index)
-        gpus.reset_peak_memory_stats(index)
-        return peak
+        has_started = gpus.is_initialized()
+        if self._backend() != "cudaMallocAsync":
+            live = gpus.memory_allocated(index) if has_started else 0
+            seen = _native.restart_native_peak(device.partition(":")[0], index, live)
+            if seen is not None:
+                return seen
+        # PyTorch's own peak belongs to the program, and tells of this stretch only if it rose.
+        peak: int = gpus.max_memory_allocated(index) if has_started else 0
+        before, self._own_peaks[device] = self._own_peaks.get(device, 0), peak
+        return peak if peak > before or peak == 0 else None
 
     def synchronize(self, device: str) -> None:
         if device == _MPS:
@@ -138,6 +145,10 @@ class PyTorch(Adapter):
         if tensor.is_sparse:
             return [tensor._values().untyped_storage(), tensor._indices().untyped_storage()]
         return [tensor.values().untyped_storage()]
+
+    def _backend(self) -> str | None:
+        backend = getattr(getattr(self.module, "_C", None), "_cuda_getAllocatorBackend", None)
+        return None if backend is None else str(backend())
 
     def _kinds(self) -> Iterator[tuple[str, Any]]:
         """The parts of PyTorch that follow the pattern of `torch.cuda`."""

@@ -18,7 +18,7 @@ class Imports {
     void** slot = find_slot(name);
     if (slot != nullptr) {
       // A slot that is not bound yet points at a stub in the library, which would overwrite it.
-      original = reinterpret_cast<Function*>(holds(*slot) ? find_symbol(name) : *slot);
+      original = reinterpret_cast<Function*>(holds(*slot) ? bind(name) : *slot);
       *slot = reinterpret_cast<void*>(replacement);
     }
     return slot != nullptr;
@@ -53,6 +53,9 @@ class Imports {
   [[nodiscard]] void** find_slot(const char* name) const;
   [[nodiscard]] void** find_virtual_slot(const char* table, const char* name) const;
   [[nodiscard]] void* find_symbol(const char* name) const;
+
+  /// What the loader would choose, which may be a preloaded library's.
+  [[nodiscard]] void* bind(const char* name) const;
 
   void* handle_;
 };

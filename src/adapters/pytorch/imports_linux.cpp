@@ -89,6 +89,11 @@ void** Imports::find_virtual_slot(const char* table, const char* name) const {
   return nullptr;
 }
 
+void* Imports::bind(const char* name) const {
+  void* global = ::dlsym(RTLD_DEFAULT, name);
+  return global != nullptr ? global : find_symbol(name);
+}
+
 void* Imports::find_symbol(const char* name) const {
   return ::dlsym(handle_, name);
 }

@@ -20,6 +20,10 @@ void** Imports::find_virtual_slot(const char* /*table*/, const char* /*name*/) c
   return nullptr;
 }
 
+void* Imports::bind(const char* /*name*/) const {
+  return nullptr;
+}
+
 void* Imports::find_symbol(const char* /*name*/) const {
   return nullptr;
 }

@@ -8,6 +8,7 @@
 #include "adapters/pytorch/cuda_gate.hpp"
 #include "adapters/pytorch/expandable_segments.hpp"
 #include "adapters/pytorch/native_gpu.hpp"
+#include "adapters/pytorch/native_peaks.hpp"
 #include "adapters/pytorch/torch_allocator.hpp"
 #include "process/devices.hpp"
 #include "process/job.hpp"
@@ -154,6 +155,10 @@ const char* ullage_private_explain(const char* device, const char* message,
   GpuAccount& account = GpuAccount::of(device);
   account.measure();
   return keep_for_thread(add_cause(message, account.complete(*shortage)));
+}
+
+std::uint64_t ullage_private_restart_native_peak(const char* kind, int index, std::uint64_t live) {
+  return restart_native_peak(kind, index, live).value_or(kUnlimited);
 }
 
 void ullage_private_note_change(int index, void* address, std::int64_t size, std::uint64_t live,

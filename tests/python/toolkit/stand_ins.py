@@ -107,9 +107,6 @@ class Gpus(Recorded):
     def memory_stats(self, index):
         return {"inactive_split_bytes.all.current": self.stranded * index}
 
-    def reset_peak_memory_stats(self, index):
-        self.peak = self.allocated
-
     def synchronize(self, index):
         pass
 

@@ -68,15 +68,15 @@ def test_each_span_has_its_own_peak_even_nested_or_from_the_cache(driver):
     assert ullage.get_gpu_memory_info(device=device)["max_allocated_mb"] == 50
 
 
-def test_a_span_reads_pytorchs_peak_and_a_checkpoint_leaves_it_alone():
+def test_where_allocations_cannot_be_seen_a_span_knows_only_a_new_peak():
     gpus = pytorch_with()
-    gpus.peak = 7 * GIB
     tracker = ullage.GPUMemoryTracker()
-    tracker.checkpoint("before")
-    assert gpus.peak == 7 * GIB
-    with tracker.span("step"):
+    with tracker.span("rises"):
         gpus.peak = GIB
-    assert tracker.spans == [("step", 256, 256, 1024)]
+    with tracker.span("stays lower"):
+        pass
+    assert tracker.spans == [("rises", 256, 256, 1024), ("stays lower", 256, 256, None)]
+    assert gpus.peak == GIB
 
 
 def test_a_span_admits_that_mps_keeps_no_peak():
