@@ -62,8 +62,7 @@ def run_pairs(tools: Tools, traces: Sequence[Trace]) -> None:
     print_table(["Calls for a pair", "cudaGetDevice", "driver", "of those, mapping"], rows)
 
     print_figure("cudaGetDevice on the double, ns", timed["device_query_ns"])
-    if training := of_training(traces, speedups):
-        print_target("worst training trace, PyTorch / ullage", min(training), least=5)
+    print_target("worst trace, PyTorch / ullage", min(speedups), least=10)
 
 
 def run_budgets(tools: Tools, traces: Sequence[Trace]) -> None:
@@ -86,6 +85,8 @@ def run_budgets(tools: Tools, traces: Sequence[Trace]) -> None:
             pairs = zip(budgets["ullage"], budgets[mode], strict=True)
             if excess := of_training(traces, [ours - theirs for ours, theirs in pairs]):
                 print_target(f"worst training trace, ullage - {mode}, MiB", max(excess), most)
+        over = max((ours["budget"] - 16 * MIB) / ours["live_peak"] for ours in searches["ullage"])
+        print_target("worst trace, (ullage - 16 MiB) / live peak", over, 1.005)
         for mode in MODES:
             if overrun := max(search["most_overrun"] for search in searches[mode]):
                 print_figure(f"most that {mode} overran a budget, MiB", overrun / MIB)

@@ -11,11 +11,12 @@ from bench.traces import Trace
 
 WARM_STEPS = 5
 STEPS = 12
+TIGHT, ROOMIER = 1.05, 1.10
 
 
-def count_calls(tools: Tools, device: str, script: Path, loops: int, warm: int) -> dict[str, Any]:
+def count_calls(tools: Tools, device: str, script: Path, loops: int, warm: int, factor: float) -> dict[str, Any]:
     program = tools.build / "bin" / "ullage_settling"
-    return rig.run(tools, [program, device, script, str(loops), str(warm)])
+    return rig.run(tools, [program, device, script, str(loops), str(warm), str(factor)])
 
 
 def operations(trace: Trace) -> list[str]:
@@ -29,13 +30,16 @@ def sizes(lines: Sequence[str]) -> set[str]:
 def run(tools: Tools, scripts: Sequence[Path], histories: Sequence[Trace]) -> None:
     rows = []
     late_in_repeating_training = []
+    late_in_inference = []
 
     def add(trace: Trace, device: str, loops: int, warm: int, repeats: bool) -> None:
-        counts = count_calls(tools, device, trace.script, loops, warm)
-        if repeats and trace.is_training:
+        counts, roomier = (count_calls(tools, device, trace.script, loops, warm, factor) for factor in (TIGHT, ROOMIER))
+        if not trace.is_training:
+            late_in_inference.append(roomier["late_calls"])
+        elif repeats:
             late_in_repeating_training.append(counts["late_calls"])
         figures = [counts["budget"] // MIB, counts["early_calls"], counts["late_calls"]]
-        figures.append(counts["late_allocations"])
+        figures += [roomier["late_calls"], counts["late_allocations"]]
         rows.append([trace.label, "yes" if repeats else "no", device, *map(str, figures)])
 
     for script in scripts:
@@ -52,6 +56,8 @@ def run(tools: Tools, scripts: Sequence[Path], histories: Sequence[Trace]) -> No
     show_progress("")
 
     header = ["Trace", "Repeats", "Device", "Budget, MiB", "Calls in steps 1-5", "In steps 6-12"]
-    print_table([*header, "Allocations in those"], rows)
+    print_table([*header, f"The same at {ROOMIER:.2f}", "Allocations in those"], rows)
     if late := late_in_repeating_training:
         print_target(f"most late calls in the {len(late)} rows of repeating training", max(late), 0)
+    if late := late_in_inference:
+        print_target(f"most late calls in inference, at {ROOMIER:.2f}", max(late), 22_000)

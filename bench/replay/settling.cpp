@@ -1,4 +1,4 @@
-// Plays a script file LOOPS times, within 1.05 times its live peak plus 16 MiB, and counts the
+// Plays a script file LOOPS times, within FACTOR times its live peak plus 16 MiB, and counts the
 // driver's calls before and after its first WARM operations.
 
 #include <exception>
@@ -13,8 +13,9 @@ namespace ullage::bench {
 namespace {
 
 nlohmann::ordered_json count_calls(const std::string& device, const ScriptFile& script,
-                                   std::size_t loops, std::size_t warm) {
-  const std::uint64_t budget = script.live_peak + script.live_peak / 20 + (16 << 20);
+                                   std::size_t loops, std::size_t warm, double factor) {
+  const std::uint64_t budget =
+      static_cast<std::uint64_t>(static_cast<double>(script.live_peak) * factor) + (16 << 20);
   const Pool pool = Pool::create({.device = device, .budget_bytes = budget}).value();
   const Streams streams(pool.device(), script.streams());
   // The double counts every call, and not only those that change pages.
@@ -42,14 +43,14 @@ nlohmann::ordered_json count_calls(const std::string& device, const ScriptFile& 
 }  // namespace ullage::bench
 
 int main(int argc, char** argv) {
-  if (argc != 5) {
-    std::cerr << "usage: ullage_settling DEVICE SCRIPT LOOPS WARM\n";
+  if (argc != 6) {
+    std::cerr << "usage: ullage_settling DEVICE SCRIPT LOOPS WARM FACTOR\n";
     return 2;
   }
   try {
     const ullage::bench::ScriptFile script = ullage::bench::read_script(argv[2]);
     std::cout << ullage::bench::count_calls(argv[1], script, std::stoul(argv[3]),
-                                            std::stoul(argv[4]))
+                                            std::stoul(argv[4]), std::stod(argv[5]))
               << '\n';
     return 0;
   } catch (const std::exception& error) {

@@ -15,6 +15,9 @@ struct Capabilities {
 
   /// Whether `move` works. If not, `commit` reuses what `decommit` has just freed.
   bool moves_pages = true;
+
+  /// Whether part of a large page can be decommitted. If not, pages come in every size between.
+  bool splits_large_pages = true;
 };
 
 enum class MoveOutcome {
@@ -31,9 +34,8 @@ class Backend : public MemorySource {
  public:
   [[nodiscard]] virtual Capabilities capabilities() const noexcept = 0;
 
-  /// Called before a pool with no pages takes some. The large page may then change, but never to
-  /// more than it was at first.
-  virtual void plan_for(Bytes /*budget*/) {}
+  /// About the most that a pool could hold, where that decides the size of its pages.
+  [[nodiscard]] virtual Bytes capacity() const { return kUnlimited; }
 
   /// How much more address space the whole process may take, or `kUnlimited`.
   [[nodiscard]] virtual Bytes address_room() const = 0;
@@ -49,6 +51,9 @@ class Backend : public MemorySource {
 
   /// Puts pages, with unspecified contents, behind reserved addresses that have none.
   virtual Status commit(Range range) = 0;
+
+  /// Commits in pages of about that size, where it makes a difference: see `separable`.
+  virtual Status commit_in_pages(Range range, Bytes /*page*/) { return commit(range); }
 
   /// The largest part of `range` that can be decommitted alone. It falls short only where a large
   /// page was committed whole, and the driver cannot split it.

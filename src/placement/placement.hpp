@@ -88,7 +88,10 @@ class Placement {
   /// One claim for each span that the growth range covers, by address.
   std::vector<Claim> claim(const GrowthRange& growth);
 
-  [[nodiscard]] bool has_had_frees() const noexcept { return has_had_frees_; }
+  [[nodiscard]] bool has_had_frees() const noexcept { return freed_blocks_ > 0; }
+  [[nodiscard]] std::uint64_t live_blocks() const noexcept {
+    return placed_blocks_ - freed_blocks_;
+  }
 
   /// How many blocks have ever been placed, which is also the newest one's serial.
   [[nodiscard]] std::uint64_t placed_blocks() const noexcept { return placed_blocks_; }
@@ -143,7 +146,7 @@ class Placement {
 
   Bytes granule_;
   std::uint64_t placed_blocks_ = 0;
-  bool has_had_frees_ = false;
+  std::uint64_t freed_blocks_ = 0;
   SpanStore spans_;
   SizeBins idle_;
   SizeBins vacant_;
@@ -174,7 +177,7 @@ class Placement {
 }
 
 inline Span& Placement::free(Span& block) noexcept {
-  has_had_frees_ = true;
+  ++freed_blocks_;
   return make_idle(block);
 }
 

@@ -146,7 +146,7 @@ bool Growth::attempt(Effort effort) {
       guard.unlock();
       state_.hooks.before_growth(headroom);
       guard.lock();
-      provider.keep_headroom(*placed->arena);
+      provider.keep_headroom(*placed->arena, request_.size);
     }
     const Bytes resident = provider.resident();
     guard.unlock();
@@ -198,9 +198,16 @@ Result<Placed, Shortage> Growth::grow(Arena& arena) {
   }
   state_.lanes.poll_for(arena.lane());
   Provider& provider = state_.provider_for(purpose_.tier);
+  // With no room left, a GPU's streams that take turns would move pages to and fro for ever. A
+  // small block does not borrow yet, since it could pin a large one's page.
+  if (state_.options.streams != nullptr && arena.is_large && request_.size > provider.room()) {
+    if (const Placed borrowed = borrow_space(arena, /*only_large=*/true)) {
+      return borrowed;
+    }
+  }
   std::optional<Shortage> shortage = provider.provide(arena, request_);
   if (shortage && shortage->kind != Shortage::Kind::fault && !shortage->is_certain) {
-    if (const Placed borrowed = borrow_space(arena)) {
+    if (const Placed borrowed = borrow_space(arena, /*only_large=*/false)) {
       return borrowed;
     }
     shortage = provider.trade_for(arena, request_, std::move(*shortage));
@@ -215,9 +222,10 @@ Result<Placed, Shortage> Growth::grow(Arena& arena) {
   return place_in(arena);
 }
 
-Placed Growth::borrow_space(const Arena& full) {
+Placed Growth::borrow_space(const Arena& full, bool only_large) {
   for (const auto& arena : state_.arenas) {
-    if ((!arena->is_busy || arena->lane() == full.lane()) && arena->serves(purpose_)) {
+    if ((!arena->is_busy || arena->lane() == full.lane()) && arena->serves(purpose_) &&
+        (arena->is_large || !only_large)) {
       if (const Placed placed = place_in(*arena)) {
         return placed;
       }

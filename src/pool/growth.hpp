@@ -41,7 +41,7 @@ class Growth {
   std::optional<std::size_t> choose_lane();
   Placed place_in(Arena& arena);
   Result<Placed, Shortage> grow(Arena& arena);
-  Placed borrow_space(const Arena& full);
+  Placed borrow_space(const Arena& full, bool only_large);
   bool reclaim();
 
   /// Ends the request with an error that no memory would cure.

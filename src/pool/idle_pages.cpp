@@ -65,8 +65,10 @@ std::vector<IdlePages::Candidate> IdlePages::list_candidates(Bytes page, IdleOrd
 
 Range IdlePages::tail_of(Range pages, Bytes wanted) const noexcept {
   Range tail{pages.end - std::min(wanted, pages.size()), pages.end};
-  if (backend_.separable(tail) != tail) {
-    tail.begin = round_down(tail.begin, backend_.capabilities().large_page);
+  // A page cannot be split, and begins on a multiple of its size.
+  for (Bytes page = backend_.capabilities().small_page; backend_.separable(tail) != tail;
+       page *= 2) {
+    tail.begin = round_down(tail.begin, page);
   }
   return tail;
 }

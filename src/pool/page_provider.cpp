@@ -1,6 +1,7 @@
 #include "pool/page_provider.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <new>
 #include <utility>
 
@@ -53,8 +54,7 @@ PageProvider::PageProvider(Backend& backend, const ArenaList& arenas, Limit budg
 
 std::optional<Shortage> PageProvider::provide(Arena& arena, Request request) {
   if (own_bytes() == 0) {
-    backend_.plan_for(allowed());
-    capabilities_ = backend_.capabilities();
+    capacity_ = backend_.capacity();
   }
   const RunOfCalls run(backend_);
   if (auto shortage = rule_out(request, arenas_, backend_)) {
@@ -207,7 +207,7 @@ std::optional<Shortage> PageProvider::map_again(const ArenaList& paused) {
   }
   for (const auto& [arena, range] : ranges) {
     ++driver_calls_;
-    if (const Status status = backend_.commit(range); !status) {
+    if (const Status status = backend_.commit_in_pages(range, page_for(0)); !status) {
       return shortage_of(Shortage::Kind::device, status.error());
     }
     arena->mapped.push_back(range);
@@ -228,13 +228,13 @@ std::uint64_t PageProvider::driver_calls() const noexcept {
   return driver_calls_ + addresses_.driver_calls();
 }
 
-void PageProvider::take_headroom(Arena& arena, Bytes size) {
+void PageProvider::take_headroom(Arena& arena, Bytes size, Bytes block_size) {
   // Where pages move cheaply, the pool gains its slack by not moving them.
   if (capabilities_.recycling_is_cheap) {
     return;
   }
   const RunOfCalls run(backend_);
-  try_to_provide(arena, {size}, {.page = capabilities_.large_page});
+  try_to_provide(arena, {size}, {.page = page_for(block_size)});
   addresses_.relieve();
 }
 
@@ -242,10 +242,40 @@ PageProvider::Attempt PageProvider::roomy_attempt(const Arena& arena,
                                                   Request request) const noexcept {
   const Bytes small_blocks_page =
       std::clamp(kLargestPageForSmallBlocks, capabilities_.small_page, capabilities_.large_page);
-  return {.page = arena.is_large ? capabilities_.large_page : small_blocks_page,
+  return {.page = arena.is_large ? page_for(request.size) : small_blocks_page,
           .recycles_above = worth_holding(request),
           .splits_above = worth_keeping_whole(request),
           .takes_from_donors = !capabilities_.recycling_is_cheap};
+}
+
+Bytes PageProvider::page_for(Bytes block_size) const noexcept {
+  if (capabilities_.splits_large_pages) {
+    return capabilities_.large_page;
+  }
+  // Mapping costs the same for any size, but each hole between live blocks strands about a page.
+  constexpr Bytes kUsualPage = 16 * kMiB;
+  constexpr Bytes kLeastPagesInPool = 2048;
+  Bytes page = std::min(kUsualPage, std::min(capacity_, allowed()) / kLeastPagesInPool);
+
+  // Whoever sets a limit wants it to go far, and the more blocks there are, the more holes.
+  if (const Bytes limit = budget().tightest_explicit().bytes; limit != kUnlimited) {
+    constexpr Bytes kLeastPagesPerBlock = 32;
+    Bytes blocks = 1;
+    for (const Arena* arena : arenas_) {
+      blocks += arena->is_large ? arena->placement.live_blocks() : 0;
+    }
+    page = std::min(page, limit / blocks / kLeastPagesPerBlock);
+  }
+
+  // A vast block whose pages must move may spend some of what the live peak leaves spare.
+  if (block_size > room()) {
+    constexpr Bytes kPagesToMove = 128;
+    constexpr Bytes kSparePerPage = 64;
+    const Bytes peak = std::max(live_peak_, live_with({block_size}, arenas_));
+    page = std::max(
+        page, std::min(block_size / kPagesToMove, excess_over(allowed(), peak) / kSparePerPage));
+  }
+  return std::clamp(std::bit_floor(page), capabilities_.small_page, capabilities_.large_page);
 }
 
 Bytes PageProvider::worth_holding(Request request) const noexcept {
@@ -290,7 +320,7 @@ std::optional<Shortage> PageProvider::try_to_provide(Arena& arena, Request reque
 
 std::optional<Shortage> PageProvider::fill(Arena& arena, std::vector<Claim> growth,
                                            Attempt attempt) {
-  const Bytes large = capabilities_.large_page;
+  const Bytes large = capabilities_.splits_large_pages ? capabilities_.large_page : attempt.page;
   const auto missing = [&] { return missing_bytes(growth, capabilities_.small_page); };
   if (auto shortage = check_budget(missing(), attempt.page)) {
     return shortage;
@@ -308,7 +338,7 @@ std::optional<Shortage> PageProvider::fill(Arena& arena, std::vector<Claim> grow
   if (attempt.takes_from_donors) {
     decommit(idle_.claim(missing_bytes(growth, large), large, IdleOrder::donors_only));
   }
-  decommit_idle(to_recycle(), large);
+  decommit(idle_.claim(to_recycle(), large, IdleOrder::least_useful_first));
   decommit_idle(excess_over(resident() + missing(), attempt.splits_above),
                 std::max(large / kPartsOfALargePage, capabilities_.small_page));
   decommit_idle(over_budget(missing()), large);
@@ -322,7 +352,8 @@ std::optional<Shortage> PageProvider::fill(Arena& arena, std::vector<Claim> grow
   }
 
   for (Claim& claim : growth) {
-    if (const Status status = lacks_pages(claim) ? commit(claim) : Status(); !status) {
+    if (const Status status = lacks_pages(claim) ? commit(claim, attempt.page) : Status();
+        !status) {
       return shortage_of(Shortage::Kind::device, status.error());
     }
   }
@@ -398,9 +429,9 @@ void PageProvider::decommit(std::vector<Claim> claims) {
   }
 }
 
-Status PageProvider::commit(Claim& claim) {
+Status PageProvider::commit(Claim& claim, Bytes page) {
   ++driver_calls_;
-  Status status = backend_.commit(claim.range());
+  Status status = backend_.commit_in_pages(claim.range(), page);
   if (status) {
     claim.set_has_pages(true);
     note_taken(claim.range().size());

@@ -76,8 +76,11 @@ class PageProvider final : public Provider {
     bool takes_from_donors = false;
   };
 
-  void take_headroom(Arena& arena, Bytes size) override;
+  void take_headroom(Arena& arena, Bytes size, Bytes block_size) override;
   [[nodiscard]] Attempt roomy_attempt(const Arena& arena, Request request) const noexcept;
+
+  /// The page to give a large block while there is room.
+  [[nodiscard]] Bytes page_for(Bytes block_size) const noexcept;
 
   /// How far the pool may grow for this request before it recycles idle pages.
   [[nodiscard]] Bytes worth_holding(Request request) const noexcept;
@@ -100,12 +103,13 @@ class PageProvider final : public Provider {
   MoveOutcome move_idle_pages(Arena& arena, std::vector<Claim>& growth, Bytes wanted);
   void decommit_idle(Bytes wanted, Bytes page);
   void decommit(std::vector<Claim> claims);
-  Status commit(Claim& claim);
+  Status commit(Claim& claim, Bytes page);
 
   Backend& backend_;
   const ArenaList& arenas_;
   const Bytes& live_peak_;
-  Capabilities capabilities_;
+  const Capabilities capabilities_;
+  Bytes capacity_ = kUnlimited;  ///< As the back end gave it when the pool was last empty.
   AddressProvider addresses_;
   IdlePages idle_;
   std::uint64_t driver_calls_ = 0;

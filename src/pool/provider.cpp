@@ -17,10 +17,10 @@ Bytes Provider::headroom_for(const Arena& arena) const noexcept {
                                                                                        : 0;
 }
 
-void Provider::keep_headroom(Arena& arena) noexcept {
+void Provider::keep_headroom(Arena& arena, Bytes block_size) noexcept {
   try {
     if (const Bytes headroom = headroom_for(arena)) {
-      take_headroom(arena, headroom);
+      take_headroom(arena, headroom, block_size);
     }
   } catch (const std::bad_alloc&) {
     // The pool works without it.

@@ -37,8 +37,8 @@ class Provider {
   /// Blocks never land in quite the same places twice, so a later step would grow the pool again.
   [[nodiscard]] Bytes headroom_for(const Arena& arena) const noexcept;
 
-  /// Takes `headroom_for(arena)`, if it can.
-  void keep_headroom(Arena& arena) noexcept;
+  /// Takes `headroom_for(arena)` if it can, for more blocks like the latest.
+  void keep_headroom(Arena& arena, Bytes block_size) noexcept;
 
   /// Gives back about `wanted` bytes of idle memory.
   virtual void release_idle(Bytes wanted, Grain grain) = 0;
@@ -74,6 +74,8 @@ class Provider {
     return limit == kUnlimited ? limit : excess_over(limit, promised_);
   }
 
+  [[nodiscard]] Bytes room() const noexcept { return excess_over(allowed(), resident_); }
+
   [[nodiscard]] bool has_kept_budget() const noexcept {
     const Limit limit = in_segments_ > 0 ? budget_.tightest_explicit() : budget_.tightest();
     return resident_ <= std::max(limit.bytes, held_when_budget_set_);
@@ -94,14 +96,12 @@ class Provider {
 
  protected:
   /// Tries to give `arena` this much idle room in one piece, all of it new.
-  virtual void take_headroom(Arena& arena, Bytes size) = 0;
+  virtual void take_headroom(Arena& arena, Bytes size, Bytes block_size) = 0;
 
   /// Refuses a request that the device could not hold even if every unused byte went back. One that
   /// passes the budget too is left for the budget to refuse.
   [[nodiscard]] std::optional<Shortage> rule_out(Request request, const ArenaList& arenas,
                                                  MemorySource& source) const;
-
-  [[nodiscard]] Bytes room() const noexcept { return excess_over(allowed(), resident_); }
 
   void note_taken(Bytes size) noexcept {
     resident_ += size;

@@ -26,7 +26,9 @@ class SlabProvider final : public Provider {
   [[nodiscard]] std::uint64_t driver_calls() const noexcept override { return driver_calls_; }
 
  private:
-  void take_headroom(Arena& arena, Bytes size) override { grow(arena, {size}, growth(arena)); }
+  void take_headroom(Arena& arena, Bytes size, Bytes /*block_size*/) override {
+    grow(arena, {size}, growth(arena));
+  }
 
   /// Takes a slab of about `wanted` bytes, or else the least that holds `request`.
   std::optional<Shortage> grow(Arena& arena, Request request, Bytes wanted);

@@ -151,6 +151,14 @@ TEST_F(TorchAllocatorOnCuda, ItFindsEachOfManyBlocksAndNoOther) {
   }
 }
 
+TEST_F(TorchAllocatorOnCuda, OnSlabsBlocksAreCountedInPytorchsUnitsToo) {
+  cuda_double::configure("broken_virtual_memory=1");
+  void* address = allocate({.size = 100, .stream_lasts = true});
+  EXPECT_EQ(allocator->usage(address).block, 512U);
+  EXPECT_EQ(allocator->stats().bytes[0].current, 512);
+  EXPECT_TRUE(allocator->deallocate(address));
+}
+
 TEST_F(TorchAllocatorOnCuda, AStreamKeepsItsFreedPagesWhileThereIsRoom) {
   use();
   const AnyStream side = raw_stream();

@@ -56,7 +56,7 @@ class BlockStats {
     Amount() = default;
     explicit Amount(const Span& block) noexcept
         : blocks(1),
-          bytes(static_cast<std::int64_t>(block.size)),
+          bytes(static_cast<std::int64_t>(round_up(block.size, kFrameworkGranule))),
           requested(static_cast<std::int64_t>(block.requested())) {}
 
     Amount& operator+=(const Amount& other) noexcept {

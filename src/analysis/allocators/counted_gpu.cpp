@@ -6,7 +6,7 @@
 
 namespace ullage::detail::analysis {
 
-std::unique_ptr<Backend> make_counted_gpu(Bytes /*budget*/, bool /*mixes_page_sizes*/) {
+std::unique_ptr<Backend> make_counted_gpu(Bytes /*budget*/, bool /*is_cuda*/) {
   return std::make_unique<SimulatedBackend>();
 }
 
@@ -70,12 +70,13 @@ class CountingDriver final : public cuda_like::Api {
 
 class CountedGpu final : public cuda_like::Gpu {
  public:
-  CountedGpu(const CountingDriver& driver, bool mixes_page_sizes) noexcept
+  CountedGpu(const CountingDriver& driver, bool is_cuda) noexcept
       : Gpu(driver, 0,
             {.total = kMaxSize,
              .has_virtual_memory = true,
              .aligns_reservations = true,
-             .mixes_page_sizes = mixes_page_sizes}) {}
+             .mixes_page_sizes = is_cuda,
+             .unmaps_runs = is_cuda}) {}
 
   [[nodiscard]] Status reach(const Gpu& /*owner*/) const override { return {}; }
 
@@ -86,13 +87,12 @@ class CountedGpu final : public cuda_like::Gpu {
 
 }  // namespace
 
-std::unique_ptr<Backend> make_counted_gpu(Bytes budget, bool mixes_page_sizes) {
+std::unique_ptr<Backend> make_counted_gpu(Bytes budget, bool is_cuda) {
   static const CountingDriver driver;
-  static const CountedGpu mixing(driver, true);
-  static const CountedGpu uniform(driver, false);
+  static const CountedGpu cuda(driver, true);
+  static const CountedGpu hip(driver, false);
   next_gpu_address = kGiB;
-  cuda_like::Mapper mapper =
-      cuda_like::Mapper::create(mixes_page_sizes ? mixing : uniform, {}).value();
+  cuda_like::Mapper mapper = cuda_like::Mapper::create(is_cuda ? cuda : hip, {}).value();
   return std::make_unique<cuda_like::GpuPages>(std::move(mapper), budget);
 }
 

@@ -10,7 +10,7 @@ namespace {
 
 std::unique_ptr<Backend> backend_for(std::string_view device_name, Bytes budget) {
   if (!device_name.starts_with("host")) {
-    return make_counted_gpu(budget, /*mixes_page_sizes=*/!device_name.starts_with("hip"));
+    return make_counted_gpu(budget, /*is_cuda=*/!device_name.starts_with("hip"));
   }
   return std::make_unique<SimulatedBackend>(
       SimulatedDevice{.capabilities = {.alignment = 64,

@@ -26,6 +26,7 @@ CudaGpu::CudaGpu(const Api& loaded, Ordinal index, Bytes total, Context primary)
                .has_rdma = loaded.has(index, kAttributeRdma),
                .aligns_reservations = true,
                .mixes_page_sizes = true,
+               .unmaps_runs = true,
                .release_is_trusted = true,
                .host_node = node_for_host_pages(loaded, index),
                .reaches_pageable_memory = loaded.has(index, kAttributePageableAccess)},

@@ -3,6 +3,12 @@
 #include "core/size_text.hpp"
 
 namespace ullage::detail::cuda_like {
+namespace {
+
+/// The device of this thread's innermost `Entry`.
+constinit thread_local const Gpu* entered = nullptr;
+
+}  // namespace
 
 Result<Bytes> Gpu::free_bytes() const {
   const RelaxedCapture relaxed(*this);
@@ -40,7 +46,13 @@ Status Gpu::check_enabled(const char* function, Code code) const {
   return api.check(function, code == kPeerAccessAlreadyEnabled ? kSuccess : code);
 }
 
+Gpu::Entry::Entry(const Gpu& gpu) noexcept
+    : gpu_(gpu), outer_(entered), switch_(outer_ == &gpu ? Switch{} : gpu.enter()) {
+  entered = switch_.code == kSuccess ? &gpu : nullptr;
+}
+
 Gpu::Entry::~Entry() {
+  entered = outer_;
   if (switch_.is_made) {
     gpu_.leave(switch_);
   }

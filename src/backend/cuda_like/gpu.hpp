@@ -19,8 +19,11 @@ struct Features {
   bool has_rdma = false;
   bool aligns_reservations = false;
 
-  /// Whether pages of two sizes may share a reservation.
+  /// Whether pages of several sizes may share a reservation.
   bool mixes_page_sizes = false;
+
+  /// Whether one call may unmap a run of pages, as in NVIDIA's `vectorAddMMAP` sample.
+  bool unmaps_runs = false;
 
   /// Whether a released page is known to go back to the system. If not, the probe must see it go.
   bool release_is_trusted = false;
@@ -79,10 +82,10 @@ class Gpu {
     Ordinal from = 0;      ///< For a driver that keeps no stack.
   };
 
-  /// Makes the device current while it lives.
+  /// Makes the device current while it lives. Inside another for the same device, it is free.
   class Entry {
    public:
-    explicit Entry(const Gpu& gpu) noexcept : gpu_(gpu), switch_(gpu.enter()) {}
+    explicit Entry(const Gpu& gpu) noexcept;
     Entry(const Entry&) = delete;
     Entry& operator=(const Entry&) = delete;
     ~Entry();
@@ -91,6 +94,7 @@ class Gpu {
 
    private:
     const Gpu& gpu_;
+    const Gpu* const outer_;
     const Switch switch_;
   };
 

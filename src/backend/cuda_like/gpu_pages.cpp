@@ -10,27 +10,20 @@ namespace {
 /// What PyTorch gives its tensors. Plain allocations promise only half of it.
 constexpr Bytes kTensorAlignment = 512;
 
-/// Mapping costs the same for any size, but a live block keeps all of each page that it touches. So
-/// large pages are a small fraction of what the pool may hold.
-Bytes large_page_for(const Mapper& mapper, Bytes limit) noexcept {
-  constexpr Bytes kLargest = 16 * kMiB;
-  constexpr Bytes kLeastPagesInLimit = 2048;
-  const Bytes small_page = mapper.granularity();
-  if (!mapper.gpu().features.mixes_page_sizes) {
-    return small_page;
-  }
-  return std::max(small_page, std::min(kLargest, std::bit_floor(limit / kLeastPagesInLimit)));
+Bytes largest_page(const Mapper& mapper) noexcept {
+  return std::max(mapper.granularity(), mapper.gpu().features.mixes_page_sizes ? 32 * kMiB : 0);
 }
 
 }  // namespace
 
 GpuPages::GpuPages(Mapper mapper, Bytes limit, RoomCheck check_room)
     : mapper_(std::move(mapper)),
-      largest_page_(large_page_for(mapper_, limit)),
+      limit_(limit),
       capabilities_{.alignment = kTensorAlignment,
                     .small_page = mapper_.granularity(),
-                    .large_page = largest_page_,
-                    .moves_pages = false},
+                    .large_page = largest_page(mapper_),
+                    .moves_pages = false,
+                    .splits_large_pages = false},
       check_room_(std::move(check_room)) {}
 
 GpuPages::~GpuPages() {
@@ -45,14 +38,13 @@ GpuPages::~GpuPages() {
   drop_spares();
 }
 
-void GpuPages::plan_for(Bytes budget) {
-  if (!mapped_.empty() || largest_page_ == capabilities_.small_page || !mapper_.is_on_device()) {
-    return;
+Bytes GpuPages::capacity() const {
+  if (capabilities_.large_page == capabilities_.small_page || !mapper_.is_on_device()) {
+    return limit_;
   }
   // Others may hold most of the device.
   const Result<Bytes> free = mapper_.gpu().free_bytes();
-  const Bytes limit = free ? std::min(budget, *free) : budget;
-  capabilities_.large_page = std::min(largest_page_, large_page_for(mapper_, limit));
+  return free ? std::min(limit_, *free) : limit_;
 }
 
 Range GpuPages::separable(Range range) const noexcept {
@@ -71,7 +63,7 @@ Status GpuPages::check_room_for(Bytes size) {
 
 Result<Address> GpuPages::reserve(Bytes size) {
   const RelaxedCapture relaxed(mapper_.gpu());
-  return mapper_.reserve(size, largest_page_);
+  return mapper_.reserve(size, capabilities_.large_page);
 }
 
 Status GpuPages::release(Range range) {
@@ -83,12 +75,12 @@ Status GpuPages::release(Range range) {
   return status ? mapper_.release(range) : status;
 }
 
-Status GpuPages::commit(Range range) {
+Status GpuPages::commit_in_pages(Range range, Bytes page) {
   const RelaxedCapture relaxed(mapper_.gpu());
   // A decommit that failed part of the way may have left pages here.
   Status status = unmap_pages({page_around(range.begin).value_or(range).begin, range.end});
   if (status) {
-    status = map_pages(range);
+    status = map_pages(range, page);
   }
   if (status) {
     status = mapper_.open(range);
@@ -108,12 +100,12 @@ Status GpuPages::decommit(Range range) {
 }
 
 void GpuPages::drop_spares() noexcept {
-  for (std::vector<Handle>* spares : {&small_spares_, &large_spares_}) {
-    for (const Handle handle : *spares) {
-      const RelaxedCapture relaxed(mapper_.gpu());
+  if (!spares_.empty()) {
+    const RelaxedCapture relaxed(mapper_.gpu());
+    for (const auto& [size, handle] : spares_) {
       mapper_.release_handle(handle);
     }
-    spares->clear();
+    spares_.clear();
   }
   traded_ = 0;
   known_room_.reset();
@@ -145,10 +137,9 @@ Status GpuPages::check_device_has(Bytes size) {
   return {};
 }
 
-Status GpuPages::map_pages(Range range) {
-  const Bytes large = capabilities_.large_page;
+Status GpuPages::map_pages(Range range, Bytes wanted) {
   for (Address at = range.begin; at < range.end;) {
-    const Result<Page> page = take_page(at % large == 0 && range.end - at >= large);
+    const Result<Page> page = take_page({at, range.end}, wanted);
     if (!page) {
       return page.error();
     }
@@ -162,19 +153,20 @@ Status GpuPages::map_pages(Range range) {
   return {};
 }
 
-Result<Page> GpuPages::take_page(bool may_be_large) {
-  const bool is_large = may_be_large && (!large_spares_.empty() || small_spares_.empty());
-  const Bytes size = is_large ? capabilities_.large_page : capabilities_.small_page;
-  if (std::vector<Handle>& spares = spares_of(size); !spares.empty()) {
-    const Handle handle = spares.back();
-    spares.pop_back();
-    return Page{handle, size};
+Result<Page> GpuPages::take_page(Range rest, Bytes wanted) {
+  const Bytes fitting =
+      std::min(std::bit_floor(rest.size()), Bytes{1} << std::countr_zero(rest.begin));
+  const Bytes size = std::min(fitting, wanted);
+  if (const auto too_large = spares_.upper_bound(fitting);
+      too_large != spares_.begin() && std::prev(too_large)->first >= size) {
+    const auto spare = spares_.extract(std::prev(too_large));
+    return Page{spare.mapped(), spare.key()};
   }
-  // Spares are inside the budget too, so one of the wrong size makes way.
-  if (traded_ < size && !large_spares_.empty()) {
-    mapper_.release_handle(large_spares_.back());
-    large_spares_.pop_back();
-    traded_ += capabilities_.large_page;
+  // Spares are inside the budget too, so one that does not fit makes way.
+  while (traded_ < size && !spares_.empty()) {
+    const auto spare = spares_.extract(spares_.begin());
+    mapper_.release_handle(spare.mapped());
+    traded_ += spare.key();
   }
   traded_ = excess_over(traded_, size);
   const Result<Handle> handle = mapper_.create_handle(size);
@@ -185,36 +177,39 @@ Result<Page> GpuPages::take_page(bool may_be_large) {
 }
 
 Status GpuPages::unmap_pages(Range range) {
+  const bool unmaps_runs = mapper_.gpu().features.unmaps_runs;
   auto entry = mapped_.lower_bound(range.begin);
   while (entry != mapped_.end() && entry->first < range.end) {
-    const Page page = entry->second;
-    std::vector<Handle>& spares = spares_of(page.size);
-    spares.push_back(page.handle);
-    if (Status status = mapper_.unmap(Range::sized(entry->first, page.size)); !status) {
-      spares.pop_back();
+    const Range run = mapper_.run_from(entry, mapped_, unmaps_runs ? range.end : entry->first);
+    const auto after = mapped_.lower_bound(run.end);
+    // The records are made first, since that can fail too.
+    Spares freed;
+    std::for_each(entry, after,
+                  [&](const auto& at) { freed.emplace(at.second.size, at.second.handle); });
+    if (Status status = mapper_.unmap(run); !status) {
       return status;
     }
-    entry = mapped_.erase(entry);
+    spares_.merge(freed);
+    entry = mapped_.erase(entry, after);
   }
   return {};
 }
 
 Bytes GpuPages::spare_bytes() const noexcept {
-  return small_spares_.size() * capabilities_.small_page +
-         large_spares_.size() * capabilities_.large_page;
-}
-
-std::vector<Handle>& GpuPages::spares_of(Bytes size) noexcept {
-  return size == capabilities_.small_page ? small_spares_ : large_spares_;
+  Bytes total = 0;
+  for (const auto& [size, handle] : spares_) {
+    total += size;
+  }
+  return total;
 }
 
 std::optional<Range> GpuPages::page_around(Address address) const noexcept {
-  const Address start = round_down(address, capabilities_.large_page);
-  const auto entry = start == address ? mapped_.end() : mapped_.find(start);
-  if (entry == mapped_.end() || entry->second.size != capabilities_.large_page) {
+  const auto after = mapped_.lower_bound(address);
+  if (after == mapped_.begin()) {
     return std::nullopt;
   }
-  return Range::sized(start, entry->second.size);
+  const Range page = Range::sized(std::prev(after)->first, std::prev(after)->second.size);
+  return page.contains(address) ? std::optional(page) : std::nullopt;
 }
 
 }  // namespace ullage::detail::cuda_like

@@ -106,6 +106,17 @@ Status Mapper::unmap(Range range) {
   return gpu_.call(api_.unmap, range.begin, range.size());
 }
 
+Range Mapper::run_from(Mappings::const_iterator first, const Mappings& mapped,
+                       Address end) const noexcept {
+  Range run = Range::sized(first->first, first->second.size);
+  for (auto page = std::next(first); page != mapped.end() && page->first == run.end &&
+                                     run.end < end && !reservations_.contains(run.end);
+       ++page) {
+    run.end += page->second.size;
+  }
+  return run;
+}
+
 Status Mapper::open(Range mapped) {
   return gpu_.call(api_.set_access, mapped.begin, mapped.size(), users_.data(), users_.size());
 }
@@ -115,13 +126,9 @@ Status Mapper::admit(const DeviceContext& peer, const Mappings& mapped) {
   Status status = gpu ? add_user(**gpu) : gpu.error();
   const RelaxedCapture relaxed(gpu_);
   for (auto page = mapped.begin(); status && page != mapped.end();) {
-    // One call opens a whole run of pages, as far as the end of its reservation.
-    Range run = Range::sized(page->first, page->second.size);
-    for (++page; page != mapped.end() && page->first == run.end && !reservations_.contains(run.end);
-         ++page) {
-      run.end += page->second.size;
-    }
+    const Range run = run_from(page, mapped, kUnlimited);
     status = open(run);
+    page = mapped.lower_bound(run.end);
   }
   return status;
 }

@@ -43,9 +43,14 @@ class Mapper {
   Result<Handle> create_handle(Bytes size);
   void release_handle(Handle handle) noexcept;
 
-  /// The range of a `map` or an `unmap` is exactly that of one handle.
+  /// The range of a `map` is exactly that of one handle. So is that of an `unmap`, unless the
+  /// driver unmaps runs.
   Status map(Range range, Handle handle);
   Status unmap(Range range);
+
+  /// The pages from `first` on that touch each other, in one reservation, and begin before `end`.
+  [[nodiscard]] Range run_from(Mappings::const_iterator first, const Mappings& mapped,
+                               Address end) const noexcept;
 
   /// Makes mappings usable, which nothing newly mapped is. One call may cover many.
   Status open(Range mapped);

@@ -83,7 +83,9 @@ class Probe {
   }
 
   Status give_pages_back() {
-    Status status = pages_.decommit(pages(0, 3));
+    // With the hole filled, a driver that claims to unmap runs has one to unmap.
+    Status status = gpu_.features.unmaps_runs ? pages_.commit(pages(1, 1)) : Status();
+    status = status ? pages_.decommit(pages(0, 3)) : status;
     if (!status || gpu_.features.release_is_trusted) {
       return status;
     }

@@ -15,6 +15,8 @@ cuda_like::Features features_of(const Api& api, Ordinal device, Bytes total, boo
       .aligns_reservations = false,
       // ROCm 7.0 to 7.2 cannot give access to a range whose handles differ in size.
       .mixes_page_sizes = false,
+      // An unmap across handles breaks the range.
+      .unmaps_runs = false,
       // 6.4.0 keeps released memory for good, and 7.2 until its addresses go too.
       .release_is_trusted = false,
       .pinned_flags = cuda_like::kHostAllocPortable | kHostAllocCoherent};

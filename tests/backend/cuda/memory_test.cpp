@@ -139,6 +139,43 @@ TEST_F(OnCuda, AnEmptyPoolChoosesItsPagesByWhatOthersHaveLeft) {
   EXPECT_EQ(resident_for_a_block(), 16 * kMiB);
 }
 
+TEST_F(OnCuda, UnderABudgetPagesShrinkAsBlocksMultiply) {
+  cuda_double::configure("total_bytes=80GiB");
+  const Pool pool = make_pool(64 * kGiB);
+  const auto handles_for_a_gib = [&] {
+    const std::uint64_t creates = cuda_double::calls("cuMemCreate");
+    EXPECT_THAT(pool.allocate(kGiB), Succeeds());
+    return cuda_double::calls("cuMemCreate") - creates;
+  };
+  EXPECT_EQ(handles_for_a_gib(), 64U);
+  for (int count = 0; count < 1024; ++count) {
+    ASSERT_THAT(pool.allocate(2 * kMiB), Succeeds());
+  }
+  EXPECT_EQ(handles_for_a_gib(), 512U);
+}
+
+TEST_F(OnCuda, ARunOfPagesIsUnmappedInOneCall) {
+  const Pool pool = make_pool();
+  ASSERT_THAT(pool.deallocate(pool.allocate(32 * kMiB).value()), Succeeds());
+  const std::uint64_t unmaps = cuda_double::calls("cuMemUnmap");
+  EXPECT_EQ(pool.trim(), 32 * kMiB);
+  EXPECT_EQ(cuda_double::calls("cuMemUnmap") - unmaps, 1U);
+}
+
+TEST_F(OnCuda, StreamsThatTakeTurnsInAFullPoolMoveNoPages) {
+  const Pool pool = make_pool();
+  const std::array streams{gpu().create_stream().value(), gpu().create_stream().value()};
+  const auto take_turns = [&] {
+    for (const HeldStream& stream : streams) {
+      ASSERT_THAT(pool.deallocate(pool.allocate(48 * kMiB, stream).value(), stream), Succeeds());
+    }
+  };
+  take_turns();
+  const std::uint64_t maps = cuda_double::calls("cuMemMap");
+  take_turns();
+  EXPECT_EQ(cuda_double::calls("cuMemMap"), maps);
+}
+
 TEST_F(OnCuda, HandlesAreRecycledWhenPagesMove) {
   const Pool pool = make_pool();
   std::vector<Block> blocks(16);
