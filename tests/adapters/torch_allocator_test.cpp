@@ -29,7 +29,7 @@ class TorchAllocatorOnCuda : public OnCuda {
     ASSERT_NE(allocator, nullptr) << reason;
   }
 
-  /// A allocator keeps its streams for good, but all memory must be able to go.
+  /// An allocator keeps its streams for good, but all memory must be able to go.
   void TearDown() override {
     if (!IsSkipped()) {
       allocator->empty_cache(kNoPool);
