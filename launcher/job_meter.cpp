@@ -5,7 +5,7 @@
 #include <fmt/format.h>
 
 #include "backend/host/system_memory.hpp"
-#include "system/process_tree.hpp"
+#include "system/procfs.hpp"
 
 namespace ullage::cli {
 namespace {

@@ -6,7 +6,7 @@
 
 #include "job/counters.hpp"
 #include "job/settings.hpp"
-#include "system/memory_map.hpp"
+#include "system/procfs.hpp"
 
 namespace ullage::cli {
 

@@ -11,7 +11,6 @@
 
 #include <fmt/format.h>
 
-#include "core/disk.hpp"
 #include "core/errors.hpp"
 #include "core/file.hpp"
 #include "core/size_text.hpp"

@@ -9,18 +9,14 @@ if(ULLAGE_HOST_ONLY)
   target_compile_definitions(ullage_base INTERFACE ULLAGE_HOST_ONLY)
 else()
   set(gpu_backends
-    shared_library.cpp
-    cuda/api.cpp cuda/cuda_context.cpp cuda/cuda_device.cpp cuda/cuda_gpu.cpp
-    cuda/shareable_slabs.cpp
+    cuda/api.cpp cuda/cuda_device.cpp cuda/cuda_gpu.cpp
     cuda_like/api.cpp cuda_like/gpu.cpp cuda_like/gpu_context.cpp cuda_like/gpu_pages.cpp
-    cuda_like/gpu_queues.cpp cuda_like/gpu_slabs.cpp cuda_like/mapper.cpp cuda_like/probe.cpp
-    hip/api.cpp hip/hip_context.cpp hip/hip_device.cpp hip/hip_gpu.cpp hip/hip_queues.cpp
-    hip/kernel_view.cpp
-    metal/api.cpp metal/command_stream.cpp metal/copier.cpp metal/metal_context.cpp
-    metal/metal_device.cpp metal/metal_queues.cpp metal/objc.cpp metal/slab_buffers.cpp
+    cuda_like/gpu_queues.cpp cuda_like/mapper.cpp cuda_like/probe.cpp
+    hip/api.cpp hip/hip_device.cpp hip/hip_gpu.cpp hip/hip_queues.cpp
+    metal/api.cpp metal/command_stream.cpp metal/copier.cpp metal/metal_device.cpp
+    metal/metal_queues.cpp metal/objc.cpp
     nvml/nvml.cpp
-    opencl/api.cpp opencl/buffers.cpp opencl/opencl_context.cpp opencl/opencl_device.cpp
-    opencl/opencl_queues.cpp opencl/pinned_buffers.cpp)
+    opencl/api.cpp opencl/buffers.cpp opencl/opencl_device.cpp opencl/opencl_queues.cpp)
 endif()
 
 set(layers ullage_base)
@@ -33,18 +29,15 @@ macro(ullage_layer name)
 endmacro()
 
 ullage_layer(core
-  descriptor_${ULLAGE_SYSTEM}.cpp disk.cpp file.cpp fork.cpp log.cpp pool_bypass.cpp size_text.cpp
-  spin_lock.cpp tags.cpp text.cpp)
+  descriptor_${ULLAGE_SYSTEM}.cpp file.cpp fork.cpp locks.cpp log.cpp size_text.cpp tags.cpp
+  text.cpp)
 ullage_layer(backend
-  host/file_backend.cpp
-  host/host_backend.cpp host/host_device.cpp host/mapping_limit.cpp
-  host/refusal_reason.cpp host/system_memory_${ULLAGE_SYSTEM}.cpp host/system_memory_posix.cpp
-  host/host_pages.cpp host/reservations.cpp host/zero_fill.cpp
-  simulated/simulated_backend.cpp ${gpu_backends})
+  host/file_backend.cpp host/host_backend.cpp host/host_device.cpp host/host_pages.cpp
+  host/system_memory_${ULLAGE_SYSTEM}.cpp host/system_memory_posix.cpp ${gpu_backends})
 ullage_layer(system
   cgroup.cpp device_memory.cpp host_memory_${ULLAGE_SYSTEM}.cpp outside_growth.cpp)
 if(NOT APPLE)
-  target_sources(ullage_system PRIVATE system/memory_map.cpp system/process_tree.cpp)
+  target_sources(ullage_system PRIVATE system/procfs.cpp)
 endif()
 ullage_layer(streams device_streams.cpp device_wide_fence.cpp graph.cpp timeline.cpp)
 ullage_layer(placement claim.cpp growth_range.cpp placement.cpp)

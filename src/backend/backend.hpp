@@ -1,8 +1,45 @@
 #pragma once
 
-#include "backend/memory_source.hpp"
+#include <functional>
+
+#include "core/range.hpp"
+#include "ullage/pool.hpp"
+#include "ullage/result.hpp"
 
 namespace ullage::detail {
+
+class DeviceContext;
+
+/// Asked before more memory is taken. It fails if the driver would grant what the machine cannot.
+using RoomCheck = std::function<Status(Bytes size)>;
+
+inline Status has_any_room(Bytes /*size*/) {
+  return {};
+}
+
+/// Where one pool's memory comes from: a `Backend` or a `SlabBackend`.
+///
+/// A failed call changes nothing. Its code is `out_of_memory` only if less use of memory could cure
+/// it. The caller makes one call at a time.
+class MemorySource {
+ public:
+  MemorySource() = default;
+  MemorySource(const MemorySource&) = delete;
+  MemorySource& operator=(const MemorySource&) = delete;
+  virtual ~MemorySource() = default;
+
+  /// Fails if the device could not give `size` more bytes now. It keeps nothing, and may pass what
+  /// the device then refuses.
+  virtual Status check_room_for(Bytes /*size*/) { return {}; }
+
+  virtual Status allow_access_from(DeviceContext& /*peer*/) {
+    return Error(ErrorCode::unavailable, "this back end has no peer access");
+  }
+
+  virtual Result<SharedMemory> share(Range /*block*/) {
+    return Error(ErrorCode::invalid_argument, "the pool's kind is not 'shareable'");
+  }
+};
 
 /// What a device's memory is like. Sizes are powers of two.
 struct Capabilities {
@@ -27,7 +64,7 @@ enum class MoveOutcome {
 };
 
 /// The primitives of virtual memory, with no policy. Addresses and pages are separate things:
-/// `reserve` and `release` deal in the first, `commit`, `decommit` and `move` in the second.
+/// `reserve` and `release` deal in addresses, and `commit`, `decommit` and `move` in pages.
 ///
 /// Ranges are whole small pages, and need not match those of earlier calls.
 class Backend : public MemorySource {
@@ -71,6 +108,24 @@ class Backend : public MemorySource {
   /// Does `decommit(from)` and a `commit` of the same size at `to`, by moving the pages.
   /// Both ranges are whole large pages.
   virtual MoveOutcome move(Range /*from*/, Address /*to*/) { return MoveOutcome::refused; }
+};
+
+struct SlabLimits {
+  Bytes alignment = 0;  ///< Of every block; a power of two of at least 64.
+  Bytes unit = 0;       ///< The driver rounds a slab's size up to this power of two.
+  Bytes largest = kMaxSize;
+};
+
+/// The primitives of memory that comes and goes only as whole allocations, with no policy.
+class SlabBackend : public MemorySource {
+ public:
+  [[nodiscard]] virtual SlabLimits limits() const noexcept = 0;
+
+  /// Takes a whole number of units, and makes sure that the memory is really there.
+  virtual Result<Address> allocate(Bytes size) = 0;
+
+  /// Gives back exactly one slab, which no queued work touches.
+  virtual Status free(Range slab) = 0;
 };
 
 }  // namespace ullage::detail

@@ -10,7 +10,6 @@
 
 #include "backend/backend.hpp"
 #include "backend/queues.hpp"
-#include "backend/slab_backend.hpp"
 #include "ullage/device.hpp"
 
 // All that a back end implements: a `DeviceDriver` for each device, and what that opens.
@@ -33,7 +32,7 @@ struct NativeBlock {
 
 struct MemoryRequest {
   MemoryKind kind = MemoryKind::device;
-  bool virtual_memory = true;  ///< Whether it may be used.
+  bool virtual_memory = true;  ///< Whether virtual memory may be used.
   Bytes budget = kUnlimited;
   RoomCheck check_room = has_any_room;  ///< For a driver that would lock too much of the host.
   bool huge_pages = true;               ///< For the host.
@@ -63,7 +62,7 @@ class DeviceContext {
   virtual Queues& queues() noexcept = 0;
   virtual Result<Memory> open_memory(const MemoryRequest& request) = 0;
 
-  /// For a device with memory of its own.
+  /// Opens slower memory to spill to, for a device with memory of its own.
   virtual Result<SpillMemory> open_spill(const RoomCheck& /*check_room*/) {
     return Error(ErrorCode::unavailable, "its kernels cannot reach the host's memory by address");
   }
@@ -144,5 +143,23 @@ class DeviceDriver {
 
 /// A back end's devices, or why it has none.
 using FoundDevices = Result<std::vector<std::unique_ptr<DeviceDriver>>>;
+
+/// Lists the host as a device, whose work is done before each call returns.
+FoundDevices find_host();
+
+/// Loads NVIDIA's driver, and creates no context.
+FoundDevices find_cuda();
+
+/// Loads AMD's runtime.
+FoundDevices find_hip();
+
+/// Loads AMD's runtime, with `root` before every path, so that tests can supply a `/sys`.
+FoundDevices find_hip_under(const std::string& root);
+
+/// Loads Apple's Metal framework, and creates no queue.
+FoundDevices find_metal();
+
+/// Lists the devices of every platform that has OpenCL 1.2, and creates no context.
+FoundDevices find_opencl();
 
 }  // namespace ullage::detail

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <memory>
 
+#include "core/range.hpp"
 #include "ullage/block.hpp"
 #include "ullage/result.hpp"
 
@@ -60,7 +61,7 @@ class Queues {
 
   /// Tells this stream from others that had its handle, for as long as it is alive or retained.
   /// Requires that it is not capturing.
-  virtual Result<std::uint64_t> identify(Stream stream) = 0;
+  virtual Result<std::uint64_t> identify(Stream stream) { return address_of(stream.handle); }
 
   /// Waits for the stream's work. Requires that it is not capturing.
   virtual Status synchronize(Stream stream) = 0;
@@ -83,17 +84,21 @@ class Queues {
   ~Queues() = default;
 };
 
-/// Waiting for a stream would ruin its capture, so that is refused.
-inline Status synchronize_unless_capturing(Queues& queues, Stream stream) {
+/// Fails with `refusal` as its message if the stream is being captured.
+inline Status check_not_capturing(Queues& queues, Stream stream, const char* refusal) {
   const Result<bool> is_capturing = queues.is_capturing(stream);
   if (!is_capturing) {
     return is_capturing.error();
   }
-  if (*is_capturing) {
-    return Error(ErrorCode::invalid_argument,
-                 "this would wait for the stream, which cannot be done during a graph's capture");
-  }
-  return queues.synchronize(stream);
+  return *is_capturing ? Error(ErrorCode::invalid_argument, refusal) : Status();
+}
+
+/// Waiting for a stream would ruin its capture, so that is refused.
+inline Status synchronize_unless_capturing(Queues& queues, Stream stream) {
+  const Status status = check_not_capturing(
+      queues, stream,
+      "this would wait for the stream, which cannot be done during a graph's capture");
+  return status ? queues.synchronize(stream) : status;
 }
 
 }  // namespace ullage::detail

@@ -2,7 +2,7 @@
 
 #include <atomic>
 
-#include "backend/slab_backend.hpp"
+#include "backend/backend.hpp"
 
 namespace ullage::detail {
 

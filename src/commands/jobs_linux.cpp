@@ -7,7 +7,7 @@
 #include "core/file.hpp"
 #include "core/text.hpp"
 #include "job/counters.hpp"
-#include "system/process_tree.hpp"
+#include "system/procfs.hpp"
 
 namespace ullage::commands {
 namespace {

@@ -12,6 +12,7 @@
 #include <array>
 #include <cerrno>
 #include <cstdlib>
+#include <filesystem>
 #include <system_error>
 #include <utility>
 
@@ -93,6 +94,21 @@ int move_all(Call call, int descriptor, std::span<Byte> bytes, Bytes offset) {
   return 0;
 }
 
+std::optional<std::string> folder_from_environment(const char* name) {
+  const char* value = std::getenv(name);  // NOLINT(concurrency-mt-unsafe): none is safer.
+  return value != nullptr && *value != '\0' ? std::optional(value) : std::nullopt;
+}
+
+Result<std::string> try_disk_folder(const std::string& folder) {
+  if (const Result<File> file = File::create_unnamed(folder); !file) {
+    return file.error();
+  }
+  // The job may change its directory.
+  std::error_code error;
+  const std::filesystem::path absolute = std::filesystem::canonical(folder, error);
+  return error ? folder : absolute.string();
+}
+
 }  // namespace
 
 Error system_error(std::string_view what, int error_number) {
@@ -100,17 +116,8 @@ Error system_error(std::string_view what, int error_number) {
   return {ErrorCode::system, std::string(what) + ": " + reason, error_number};
 }
 
-FileWindow::FileWindow(FileWindow&& other) noexcept : bytes_(std::exchange(other.bytes_, {})) {}
-
-FileWindow& FileWindow::operator=(FileWindow&& other) noexcept {
-  std::swap(bytes_, other.bytes_);
-  return *this;
-}
-
-FileWindow::~FileWindow() {
-  if (!bytes_.empty()) {
-    ::munmap(bytes_.data(), bytes_.size());
-  }
+void FileWindow::Unmap::operator()(std::byte* start) const noexcept {
+  ::munmap(start, size);
 }
 
 Result<File> File::open(const std::string& path, Mode mode) {
@@ -290,7 +297,9 @@ Result<FileWindow> File::map(Bytes offset, Bytes size) {
   if (start == MAP_FAILED) {
     return failure("map", errno);
   }
-  return FileWindow({static_cast<std::byte*>(start), size});
+  FileWindow window;
+  window.start_ = {static_cast<std::byte*>(start), FileWindow::Unmap{size}};
+  return window;
 }
 
 Status File::map_at(void* address, Bytes offset, Bytes size) {
@@ -319,27 +328,45 @@ Error File::failure(std::string_view verb, int error_number) const {
   return system_error("cannot " + std::string(verb) + file, error_number);
 }
 
-std::optional<std::string> read_text(const std::string& path) {
+bool read_in_pieces(const std::string& path, const std::function<void(std::string_view)>& take) {
   Result<File> file = File::open(path, File::Mode::read);
-  if (!file) {
-    return std::nullopt;
-  }
-  std::string text;
   std::array<char, 4096> buffer{};
   for (;;) {
-    const Result<std::size_t> count = file->read(buffer);
+    const Result<std::size_t> count = file ? file->read(buffer) : file.error();
     if (!count) {
-      return std::nullopt;
+      return false;
     }
-    text.append(buffer.data(), *count);
+    take({buffer.data(), *count});
     if (*count < buffer.size()) {
-      return text;
+      return true;
     }
   }
 }
 
+std::optional<std::string> read_text(const std::string& path) {
+  std::string text;
+  const bool is_read = read_in_pieces(path, [&](std::string_view piece) { text += piece; });
+  return is_read ? std::optional(std::move(text)) : std::nullopt;
+}
+
 std::optional<std::uint64_t> read_number(const std::string& path) {
   return leading_number(read_text(path).value_or(""));
+}
+
+Result<std::string> find_disk_folder(const std::optional<std::string>& wanted) {
+  if (const auto named = wanted ? wanted : folder_from_environment("ULLAGE_SPILL_DIR")) {
+    return try_disk_folder(*named);
+  }
+  const std::array<std::string, 4> usual = {folder_from_environment("TMPDIR").value_or("/var/tmp"),
+                                            "/var/tmp", "/tmp", "."};
+  for (const std::string& folder : usual) {
+    if (Result<std::string> found = try_disk_folder(folder)) {
+      return found;
+    }
+  }
+  return Error(ErrorCode::unavailable,
+               "none of $TMPDIR, /var/tmp, /tmp and the current folder is writable and on a disk; "
+               "name one that is in ULLAGE_SPILL_DIR");
 }
 
 }  // namespace ullage::detail

@@ -1,6 +1,8 @@
 #pragma once
 
 #include <cstddef>
+#include <functional>
+#include <memory>
 #include <optional>
 #include <span>
 #include <string>
@@ -18,18 +20,19 @@ Error system_error(std::string_view what, int error_number);
 /// Part of a file, shared with it: what is stored here outlives a killed process.
 class FileWindow {
  public:
-  FileWindow() = default;
-  FileWindow(FileWindow&& other) noexcept;
-  FileWindow& operator=(FileWindow&& other) noexcept;
-  ~FileWindow();
-
-  [[nodiscard]] std::span<std::byte> bytes() const noexcept { return bytes_; }
+  [[nodiscard]] std::span<std::byte> bytes() const noexcept {
+    return {start_.get(), start_ ? start_.get_deleter().size : 0};
+  }
 
  private:
   friend class File;
-  explicit FileWindow(std::span<std::byte> bytes) noexcept : bytes_(bytes) {}
 
-  std::span<std::byte> bytes_;
+  struct Unmap {
+    std::size_t size;
+    void operator()(std::byte* start) const noexcept;
+  };
+
+  std::unique_ptr<std::byte, Unmap> start_;
 };
 
 /// An open file, which programs started by this process do not inherit.
@@ -65,7 +68,7 @@ class File {
   Status write(std::string_view text);
   Status resize(Bytes size);
 
-  /// Nothing if the program has closed the descriptor.
+  /// The file's size, or nothing if the program has closed the descriptor.
   [[nodiscard]] std::optional<Bytes> size() const noexcept;
 
   /// Writes all of `bytes`, or fails.
@@ -74,10 +77,10 @@ class File {
   /// Reads all of `bytes`, or fails.
   Status fill_from(Bytes offset, std::span<std::byte> bytes) const;
 
-  /// `write_at`, at the disk's pace, so that writing a file in order leaves few dirty pages.
+  /// Writes all of `bytes` at the disk's pace, so that a file written in order has few dirty pages.
   Status write_through(Bytes offset, std::span<const std::byte> bytes);
 
-  /// Takes disk space for a part of the file, which grows to cover it. One with no name always
+  /// Takes disk space for a part of the file, which grows to cover it. A file with no name always
   /// leaves some for other files.
   Status take_space(Bytes offset, Bytes size);
   void give_up_space(Bytes offset, Bytes size) noexcept;
@@ -117,10 +120,17 @@ class File {
 /// A copy goes through to the disk unless the host has this many times its size available.
 inline constexpr Bytes kRoomPerCachedByte = 8;
 
+/// Passes a whole file to `take`, a few KiB at a time. Returns whether it could be read.
+bool read_in_pieces(const std::string& path, const std::function<void(std::string_view)>& take);
+
 /// A whole small file, or nothing if it cannot be read.
 std::optional<std::string> read_text(const std::string& path);
 
 /// The number that a small file starts with, or nothing.
 std::optional<std::uint64_t> read_number(const std::string& path);
+
+/// The absolute path of a folder on a disk in which files can be made: `wanted`, else
+/// `$ULLAGE_SPILL_DIR`, else the first of the usual places that is one.
+Result<std::string> find_disk_folder(const std::optional<std::string>& wanted);
 
 }  // namespace ullage::detail

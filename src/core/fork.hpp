@@ -3,7 +3,7 @@
 #include <atomic>
 #include <mutex>
 
-#include "core/pool_bypass.hpp"
+#include "core/locks.hpp"
 
 namespace ullage::detail {
 
@@ -23,7 +23,7 @@ class ForkWitness {
   unsigned born_in_ = generation.load(std::memory_order_relaxed);
 };
 
-/// `pthread_atfork`, but these run outside the records lock, since what they wait for may need it.
+/// Adds fork handlers. They run outside the records lock, since what they wait for may need it.
 void at_fork(void (*before)(), void (*in_parent)(), void (*in_child)()) noexcept;
 
 /// Holds the process's one lock for small records, which a fork never leaves locked. Whoever holds

@@ -13,10 +13,10 @@ using Tag = const std::string*;
 
 inline constexpr const std::string* kNoTag = nullptr;
 
-/// Makes the tag if it is new.
+/// The tag with that name, which is made if it is new.
 Result<Tag> make_tag(std::string_view name);
 
-/// Fails if no such tag has been made.
+/// The tag with that name. Fails if none has been made.
 Result<Tag> find_tag(std::string_view name);
 
 /// The tag that the calling thread gives its new blocks.
@@ -25,7 +25,7 @@ class ThreadTag {
   /// A thread-local variable costs a call in a shared library, so only users of tags read it.
   static Tag get() noexcept { return is_in_use.load(std::memory_order_relaxed) ? read() : kNoTag; }
 
-  /// Returns the one that it had.
+  /// Sets the calling thread's tag, and returns the tag that it had.
   static Tag exchange(Tag tag) noexcept;
 
  private:

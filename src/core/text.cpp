@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <charconv>
+#include <cstdlib>
 
 #include <fmt/format.h>
 
@@ -81,6 +82,13 @@ std::string quote(std::string_view text) {
 
 std::string count_of(std::uint64_t count, std::string_view noun) {
   return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
+}
+
+double round_to_decimals(double value, int decimals) {
+  std::string digits = fmt::format("{:.{}f}", value, decimals);
+  // Apple's library has no `from_chars` for doubles. With no point, the locale cannot matter.
+  std::erase(digits, '.');
+  return std::strtod(fmt::format("{}e-{}", digits, decimals).c_str(), nullptr);
 }
 
 }  // namespace ullage::detail

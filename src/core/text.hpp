@@ -29,4 +29,7 @@ std::string quote(std::string_view text);
 /// `1 block`, `2 blocks`.
 std::string count_of(std::uint64_t count, std::string_view noun);
 
+/// Rounds as printing does, and as Python's `round` does. Scaling would get some ties wrong.
+double round_to_decimals(double value, int decimals);
+
 }  // namespace ullage::detail

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <pthread.h>
-#include <sched.h>
 #include <unistd.h>
 
 #if !defined(__APPLE__)
@@ -25,15 +24,6 @@ inline void name_this_thread(const char* name) noexcept {
 /// Tells living threads apart, and is never 0. A new thread often gets that of one which has ended.
 inline std::uint64_t this_thread_key() noexcept {
   return std::bit_cast<std::uint64_t>(::pthread_self());
-}
-
-/// The core that the calling thread is on, or 0 where the system does not say.
-inline unsigned this_core() noexcept {
-#if defined(__APPLE__)
-  return 0;
-#else
-  return static_cast<unsigned>(::sched_getcpu());
-#endif
 }
 
 /// The calling thread's number in Linux's list of the process's threads.

@@ -3,8 +3,7 @@
 #include <optional>
 #include <variant>
 
-#include "core/pool_bypass.hpp"
-#include "core/spin_lock.hpp"
+#include "core/locks.hpp"
 #include "job/counters.hpp"
 #include "job/settings.hpp"
 #include "trace/recorder.hpp"

@@ -8,7 +8,7 @@
 #include <optional>
 #include <vector>
 
-#include "core/spin_lock.hpp"
+#include "core/locks.hpp"
 #include "core/tags.hpp"
 #include "placement/block_index.hpp"
 #include "placement/placement.hpp"

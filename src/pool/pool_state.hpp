@@ -9,8 +9,7 @@
 #include <vector>
 
 #include "backend/backend.hpp"
-#include "backend/slab_backend.hpp"
-#include "core/pool_bypass.hpp"
+#include "core/locks.hpp"
 #include "pool/block_access.hpp"
 #include "pool/framework_state.hpp"
 #include "pool/lanes.hpp"

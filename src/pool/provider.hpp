@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <optional>
 
-#include "backend/memory_source.hpp"
+#include "backend/backend.hpp"
 #include "pool/arena.hpp"
 #include "pool/failure.hpp"
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "backend/slab_backend.hpp"
+#include "backend/backend.hpp"
 #include "pool/provider.hpp"
 
 namespace ullage::detail {

@@ -6,7 +6,7 @@
 #include <system_error>
 
 #include "backend/host/system_memory.hpp"
-#include "core/pool_bypass.hpp"
+#include "core/locks.hpp"
 #include "core/thread.hpp"
 
 namespace ullage::detail {

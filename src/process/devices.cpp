@@ -9,11 +9,7 @@
 
 #include <fmt/format.h>
 
-#include "backend/cuda/cuda_device.hpp"
-#include "backend/hip/hip_device.hpp"
-#include "backend/host/host_device.hpp"
-#include "backend/metal/metal_device.hpp"
-#include "backend/opencl/opencl_device.hpp"
+#include "backend/device.hpp"
 #include "core/text.hpp"
 
 namespace ullage::detail {

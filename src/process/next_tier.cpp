@@ -2,7 +2,7 @@
 
 #include <fmt/format.h>
 
-#include "core/disk.hpp"
+#include "core/file.hpp"
 #include "core/log.hpp"
 #include "core/text.hpp"
 #include "job/ranks.hpp"

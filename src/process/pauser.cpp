@@ -1,6 +1,6 @@
 #include "process/pauser.hpp"
 
-#include "core/disk.hpp"
+#include "core/file.hpp"
 #include "process/device_pool.hpp"
 
 namespace ullage::detail {

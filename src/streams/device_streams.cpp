@@ -9,17 +9,15 @@ Result<StreamView> DeviceStreams::find(Stream stream) {
   if (std::optional<StreamView> held = find_held(stream)) {
     return std::move(*held);
   }
-  const Result<bool> is_capturing = stream == Stream{} ? false : queues_.is_capturing(stream);
-  if (!is_capturing) {
-    return is_capturing.error();
-  }
-  if (*is_capturing) {
-    return Error(ErrorCode::invalid_argument,
-                 "the stream is being captured into a graph, which would keep addresses that the "
-                 "pool reuses; call GraphMemory::begin_capture before the capture begins");
-  }
   // The default stream lasts for ever, so it needs no name.
-  const Result<std::uint64_t> id = stream == Stream{} ? kDefaultId : queues_.identify(stream);
+  if (stream == Stream{}) {
+    return find_by_id(stream, kDefaultId);
+  }
+  const Status status = check_not_capturing(
+      queues_, stream,
+      "the stream is being captured into a graph, which would keep addresses that the "
+      "pool reuses; call GraphMemory::begin_capture before the capture begins");
+  const Result<std::uint64_t> id = status ? queues_.identify(stream) : status.error();
   if (!id) {
     return id.error();
   }

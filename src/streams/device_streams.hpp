@@ -45,17 +45,18 @@ class DeviceStreams {
  public:
   explicit DeviceStreams(Queues& queues) noexcept : queues_(queues) {}
 
-  /// Asks the driver, unless the stream is held. Refuses one whose capture was not announced.
+  /// Identifies a stream, by asking the driver unless it is held. Refuses a stream whose capture
+  /// was not announced.
   Result<StreamView> find(Stream stream);
 
   Result<std::unique_ptr<StreamHold>> create();
   Result<std::unique_ptr<StreamHold>> hold(Stream stream);
 
-  /// Like `Timeline::mark`, but never null.
+  /// A fence after the stream's work so far. If the driver gives none, it is a device-wide fence.
   Fence mark(Timeline& timeline, bool was_just_found);
   Fence mark_whole_device();
 
-  /// Waits for the whole device. These waits are numbered from 1.
+  /// Waits for the whole device, unless a capture is under way. Such waits are numbered from 1.
   Status synchronize_unless_capturing();
   [[nodiscard]] std::uint64_t last_begun_wait() const noexcept { return last_begun_wait_; }
   [[nodiscard]] std::uint64_t last_finished_wait() const noexcept { return last_finished_wait_; }

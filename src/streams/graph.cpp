@@ -13,13 +13,11 @@ Status Graph::begin_capture(Stream stream, const std::function<void()>& prepare)
   if (stream == Stream{}) {
     return Error(ErrorCode::invalid_argument, "the default stream cannot be captured");
   }
-  const Result<bool> is_capturing = streams_.queues().is_capturing(stream);
-  if (!is_capturing) {
-    return is_capturing.error();
-  }
-  if (*is_capturing) {
-    return Error(ErrorCode::invalid_argument,
-                 "the stream is already being captured; call begin_capture before that begins");
+  Status status = check_not_capturing(
+      streams_.queues(), stream,
+      "the stream is already being captured; call begin_capture before that begins");
+  if (!status) {
+    return status;
   }
   Result<std::unique_ptr<StreamHold>> hold = streams_.hold(stream);
   if (!hold) {

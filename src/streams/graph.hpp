@@ -13,8 +13,6 @@ class Graph {
  public:
   explicit Graph(DeviceStreams& streams)
       : streams_(streams), fence_(std::make_shared<DeviceWideFence>(streams)) {}
-  Graph(const Graph&) = delete;
-  Graph& operator=(const Graph&) = delete;
   ~Graph();
 
   /// `prepare` runs once the stream is known to be fit, while pools can still wait and move pages.

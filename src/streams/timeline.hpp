@@ -24,8 +24,6 @@ class Timeline {
 
   Timeline(Queues& queues, Stream stream, std::uint64_t id, bool owns_handle) noexcept
       : queues_(queues), stream_(stream), id_(id), owns_handle_(owns_handle) {}
-  Timeline(const Timeline&) = delete;
-  Timeline& operator=(const Timeline&) = delete;
   ~Timeline();
 
   [[nodiscard]] Stream stream() const noexcept { return stream_; }
@@ -46,10 +44,11 @@ class Timeline {
   /// Asks the driver, which also knows of captures that were not announced. Requires a hold.
   [[nodiscard]] bool is_being_captured();
 
-  /// Fails if it has ended.
+  /// Adds a hold. Fails if the timeline has ended.
   [[nodiscard]] bool hold();
 
-  /// `fallback` stands for its last work, if the driver gives no event for that.
+  /// Drops a hold. `fallback` stands for the stream's last work, if the driver gives no event for
+  /// that.
   void release(Fence fallback) noexcept;
 
   void set_graph(std::shared_ptr<DeviceWideFence> graph);

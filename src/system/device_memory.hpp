@@ -21,7 +21,7 @@ struct OwnMemory {
 DeviceMemory account_for(const DriverFigures& driver, const OwnMemory& own,
                          const std::optional<HostMemory>& host);
 
-/// No more than the host has. `host` is given if the memory is unified.
+/// The device's size, but no more than the host has. `host` is given if the memory is unified.
 Bytes total_memory(const DeviceCapacity& capacity, const std::optional<HostMemory>& host) noexcept;
 
 /// What nobody holds, given what this process has `reserved`. `host` is given if the memory is

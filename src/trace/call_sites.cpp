@@ -42,7 +42,12 @@ Result<Id> CallSites::current(Id device, Writer& writer) {
   if (site && !works_for_another) {
     latest = *site;
   }
-  return site && native_frames != nullptr ? define_all(*native_frames, *site, writer) : site;
+  if (native_frames != nullptr) {
+    for (auto frame = native_frames->rbegin(); site && frame != native_frames->rend(); ++frame) {
+      site = define(*frame, *site, writer);
+    }
+  }
+  return site;
 }
 
 CallSites::KnownCode& CallSites::known_code(PythonFrame frame) {
@@ -68,15 +73,6 @@ Result<Id> CallSites::site_of(PythonFrame frame, Id caller, Writer& writer) {
   Result<Id> site = place ? define(*place, caller, writer) : caller;
   if (site) {
     code.sites.emplace(key, *site);
-  }
-  return site;
-}
-
-Result<Id> CallSites::define_all(const std::vector<SourcePlace>& frames, Id caller,
-                                 Writer& writer) {
-  Result<Id> site = caller;
-  for (auto frame = frames.rbegin(); site && frame != frames.rend(); ++frame) {
-    site = define(*frame, *site, writer);
   }
   return site;
 }

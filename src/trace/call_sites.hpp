@@ -48,7 +48,6 @@ class CallSites {
   KnownCode& known_code(PythonFrame frame);
   Result<Id> site_of(PythonFrame frame, Id caller, Writer& writer);
   Result<Id> define(const SourcePlace& place, Id caller, Writer& writer);
-  Result<Id> define_all(const std::vector<SourcePlace>& frames, Id caller, Writer& writer);
 
   std::vector<PythonFrame> frames_;
   std::unordered_map<const void*, KnownCode> codes_;

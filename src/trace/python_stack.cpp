@@ -4,13 +4,58 @@
 
 #include <algorithm>
 #include <array>
+#include <cstddef>
 #include <cstring>
+#include <optional>
 
 #include "core/text.hpp"
-#include "trace/python_layouts.hpp"
 
 namespace ullage::detail::trace {
 namespace {
+
+/// Where 64-bit CPython keeps what a stack is read from. Each minor release fixes its own layout.
+/// The comments give the fields' names in CPython's headers.
+struct PythonLayout {
+  unsigned minor_version;
+
+  std::optional<std::size_t> thread_c_frame;  ///< `cframe`, which then holds the next field.
+  std::size_t thread_frame;                   ///< `current_frame`, or `frame`.
+
+  std::size_t frame_caller;                ///< `previous`, or `f_back`.
+  std::size_t frame_code;                  ///< `f_executable`, or `f_code`.
+  std::size_t frame_instruction;           ///< `instr_ptr`, `prev_instr`, or `f_lasti`.
+  std::optional<std::size_t> frame_owner;  ///< `owner`, where some frames are the interpreter's.
+
+  std::size_t code_first_line;  ///< `co_firstlineno`.
+  std::size_t code_file;        ///< `co_filename`.
+  std::size_t code_function;    ///< `co_name`.
+  std::size_t code_line_table;  ///< `co_linetable`.
+  /// `co_code_adaptive`. Without it, a frame's instruction is an index and not a pointer.
+  std::optional<std::size_t> code_instructions;
+
+  std::size_t ascii_header;  ///< The size of `PyASCIIObject`.
+  std::size_t text_header;   ///< The size of `PyCompactUnicodeObject`.
+};
+
+constexpr std::array<PythonLayout, 6> kPythonLayouts = {{
+    {10, {}, 24, 24, 32, 96, {}, 40, 104, 112, 120, {}, 48, 72},
+    {11, 56, 8, 48, 32, 56, {}, 72, 112, 120, 136, 184, 48, 72},
+    {12, 56, 0, 8, 0, 56, 70, 68, 112, 120, 136, 192, 40, 56},
+    {13, {}, 72, 8, 0, 56, 70, 68, 112, 120, 136, 200, 40, 56},
+    {14, {}, 72, 8, 0, 56, 74, 68, 112, 120, 136, 208, 40, 56},
+    {15, {}, 72, 8, 0, 56, 74, 68, 112, 120, 136, 208, 40, 56},
+}};
+
+// Offsets that are the same in every release.
+constexpr std::size_t kObjectType = 8;
+constexpr std::size_t kObjectLength = 16;
+constexpr std::size_t kBytesData = 32;
+constexpr std::size_t kTextState = 32;
+constexpr unsigned kTextWidthBits = 0x1c;
+constexpr unsigned kTextIsCompact = 0x20;
+constexpr unsigned kTextIsAscii = 0x40;
+constexpr char kFirstInterpreterOwner = 3;
+constexpr std::size_t kReferenceTagBits = 3;
 
 constexpr std::size_t kMostFrames = 256;
 constexpr std::size_t kLongestName = 4096;
@@ -43,7 +88,7 @@ const PythonLayout* layout_for(std::string_view version) {
   return nullptr;
 }
 
-/// None of these functions needs the GIL.
+/// This process's Python, and those of its functions that we call. None of them needs the GIL.
 struct Interpreter {
   Interpreter() {
     const char* (*get_version)() = nullptr;

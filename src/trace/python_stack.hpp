@@ -53,7 +53,7 @@ bool is_importing_library();
 
 CodeContents contents_of(PythonFrame frame) noexcept;
 
-/// Nothing if the frame is one that the interpreter made for itself.
+/// A frame's place in the source, or nothing if the interpreter made the frame for itself.
 std::optional<SourcePlace> place_of(PythonFrame frame);
 
 }  // namespace ullage::detail::trace

@@ -4,8 +4,9 @@
 
 #include <fmt/format.h>
 
+#include "core/errors.hpp"
 #include "core/text.hpp"
-#include "trace/decoder.hpp"
+#include "trace/layout.hpp"
 
 namespace ullage::detail::trace {
 namespace {
@@ -20,10 +21,8 @@ Result<Reader> Reader::open(const std::string& path) {
     return file.error();
   }
   Reader reader(std::move(*file), path);
-  if (const Status status = reader.read_header(); !status) {
-    return status.error();
-  }
-  return reader;
+  const Status status = reader.read_header();
+  return result_of(status, std::move(reader));
 }
 
 Result<std::optional<Record>> Reader::next() {

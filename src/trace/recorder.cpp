@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include "core/errors.hpp"
 #include "core/version.hpp"
 
 namespace ullage::detail::trace {
@@ -64,7 +65,7 @@ Result<Context> Recorder::context_for(const Device& device, Stream stream, bool 
 Result<Id> Recorder::id_of_threads_tag() {
   const auto [entry, is_new] = tags_.try_emplace(ThreadTag::get(), tags_.size());
   const Status status = is_new ? writer_.write(Tag{entry->second, *entry->first}) : Status();
-  return status ? Result<Id>(entry->second) : status.error();
+  return result_of(status, entry->second);
 }
 
 }  // namespace ullage::detail::trace

@@ -10,7 +10,7 @@
 /// What a trace holds. docs/trace-format.md gives the bytes.
 namespace ullage::detail::trace {
 
-/// Names a device, stream, tag or call site. For the last three, 0 is the default or none.
+/// Names a device, stream, tag or call site. 0 is the default stream, no tag or no call site.
 using Id = std::uint64_t;
 
 struct Process {

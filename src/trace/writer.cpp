@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "core/errors.hpp"
 #include "core/text.hpp"
 
 namespace ullage::detail::trace {
@@ -61,10 +62,8 @@ Result<Writer> Writer::create(const std::string& path, Tail* tail) {
     return status.error();
   }
   Writer writer(std::move(*file), path, tail);
-  if (const Status status = writer.write_out(header()); !status) {
-    return status.error();
-  }
-  return writer;
+  const Status status = writer.write_out(header());
+  return result_of(status, std::move(writer));
 }
 
 Status Writer::write(Record record) {

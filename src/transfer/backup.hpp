@@ -46,7 +46,7 @@ class Backup {
   Queues* queues_;
   std::map<Address, Saved> saved_;  ///< By the end of the range.
 
-  // The host reads and writes the file. A GPU copies to `bytes_`, which are of one of the others.
+  // The host reads and writes the file. A GPU copies to `bytes_`, in `window_` or `memory_`.
   std::optional<File> file_;
   bool may_cache_ = true;
   FileWindow window_;

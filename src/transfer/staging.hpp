@@ -22,10 +22,10 @@ class Staging {
   Staging(DeviceContext& context, DeviceStreams& streams) noexcept
       : context_(context), streams_(streams) {}
 
-  /// Has read all of `from` by the time it returns. With no pinned memory it copies directly.
+  /// Queues an upload, and has read all of `from` on return. With no pinned memory it is direct.
   Status upload(std::span<const std::byte> from, Place to, Stream stream);
 
-  /// Has written all of `to` by the time it returns. A small one is copied directly.
+  /// Downloads, and has written all of `to` on return. A small download is direct.
   Status download(Place from, std::span<std::byte> to, Stream stream);
 
  private:

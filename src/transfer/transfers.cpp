@@ -6,6 +6,8 @@
 
 #include <fmt/format.h>
 
+#include "core/errors.hpp"
+
 namespace ullage::detail {
 namespace {
 
@@ -47,11 +49,6 @@ Status check_ends(Range from, Range to) {
 Status all_of(std::initializer_list<Status> checks) {
   const auto* failed = std::find_if(checks.begin(), checks.end(), std::logical_not());
   return failed == checks.end() ? Status() : *failed;
-}
-
-template <typename T>
-Status status_of(const Result<T>& result) {
-  return result ? Status() : result.error();
 }
 
 }  // namespace
@@ -152,11 +149,7 @@ Result<StreamView> Transfers::check_stream(Stream stream) const {
 
 Status Transfers::send(std::span<const std::byte> from, Place to, Stream stream) const {
   if (means_.is_pinned) {
-    Status status = wait_as_host(stream);
-    if (status) {
-      std::memcpy(to_pointer(to.address()), from.data(), from.size());
-    }
-    return status;
+    return copy_as_host(from, host_bytes(to, from.size()), stream);
   }
   if (from.size() >= Staging::kLeastWorthStaging && can_stage(from.data(), stream)) {
     return means_.staging->upload(from, to, stream);
@@ -166,11 +159,7 @@ Status Transfers::send(std::span<const std::byte> from, Place to, Stream stream)
 
 Status Transfers::fetch(Place from, std::span<std::byte> to, Stream stream) const {
   if (means_.is_pinned) {
-    Status status = wait_as_host(stream);
-    if (status) {
-      std::memcpy(to.data(), to_pointer(from.address()), to.size());
-    }
-    return status;
+    return copy_as_host(host_bytes(from, to.size()), to, stream);
   }
   // Even a small one is waited for: a staged upload of this memory would read it at once.
   if (can_stage(to.data(), stream)) {
@@ -219,6 +208,15 @@ bool Transfers::can_stage(const std::byte* host, Stream stream) const {
   }
   const Result<bool> is_capturing = means_.context.queues().is_capturing(stream);
   return is_capturing && !*is_capturing;
+}
+
+Status Transfers::copy_as_host(std::span<const std::byte> from, std::span<std::byte> to,
+                               Stream stream) const {
+  Status status = wait_as_host(stream);
+  if (status) {
+    std::memcpy(to.data(), from.data(), from.size());
+  }
+  return status;
 }
 
 Status Transfers::wait_as_host(Stream stream) const {

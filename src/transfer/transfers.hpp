@@ -25,7 +25,7 @@ class Transfers {
   Status download(const Region& from, std::span<std::byte> to, Stream stream) const;
   Status fill(const Region& region, std::byte value, Stream stream) const;
 
-  /// `source` may be this.
+  /// Copies from a block of the pool of `source`, which may be this one.
   Status copy(const Transfers& source, const Region& from, const Region& to, Stream stream) const;
 
  private:
@@ -41,6 +41,8 @@ class Transfers {
   Status relay(const Transfers& source, Place from, Place to, Bytes size, Stream stream) const;
   Status route(const Transfers& source, const Region& from, Place to, Stream stream) const;
   [[nodiscard]] bool can_stage(const std::byte* host, Stream stream) const;
+  Status copy_as_host(std::span<const std::byte> from, std::span<std::byte> to,
+                      Stream stream) const;
   Status wait_as_host(Stream stream) const;
 
   Means means_;

@@ -10,7 +10,7 @@
 #include <thread>
 
 #include "backend/host/host_backend.hpp"
-#include "backend/host/zero_fill.hpp"
+#include "backend/host/host_pages.hpp"
 #include "pool/pool_core.hpp"
 #include "support/child_process.hpp"
 #include "support/matchers.hpp"

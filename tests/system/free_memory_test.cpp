@@ -5,7 +5,7 @@
 namespace ullage::detail {
 namespace {
 
-TEST(FreeMemory, B5OnUnifiedMemoryItIsTheLeastOfTheHostsAndTheUnreserved) {
+TEST(FreeMemory, OnUnifiedMemoryItIsTheLeastOfTheHostsAndTheUnreserved) {
   const DeviceCapacity device{.total_bytes = 8 * kGiB, .free_bytes = kMiB};
   const auto host_with = [](Bytes available) { return HostMemory{64 * kGiB, available, {}}; };
   EXPECT_EQ(free_memory(device, kGiB, host_with(3 * kGiB)), 3 * kGiB);
@@ -13,7 +13,7 @@ TEST(FreeMemory, B5OnUnifiedMemoryItIsTheLeastOfTheHostsAndTheUnreserved) {
   EXPECT_EQ(free_memory(device, 9 * kGiB, host_with(30 * kGiB)), 0U);
 }
 
-TEST(FreeMemory, ItIsWithinTheTotalAndTheDriversAllowance) {
+TEST(FreeMemory, ItIsWithinTheTotalAndTheDriversShare) {
   const HostMemory host{64 * kGiB, 60 * kGiB, {}};
   const DeviceCapacity larger{.total_bytes = 128 * kGiB};
   EXPECT_EQ(total_memory(larger, host), 64 * kGiB);
@@ -22,7 +22,7 @@ TEST(FreeMemory, ItIsWithinTheTotalAndTheDriversAllowance) {
   EXPECT_EQ(free_memory({.total_bytes = 8 * kGiB, .free_bytes = 120 * kGiB}, 0, {}), 8 * kGiB);
 }
 
-TEST(FreeMemory, B4OtherwiseItIsTheDriversIfThatCanTell) {
+TEST(FreeMemory, OnADiscreteDeviceItIsTheDriversFigureIfThereIsOne) {
   EXPECT_EQ(free_memory({.total_bytes = 8 * kGiB, .free_bytes = 2 * kGiB}, kGiB, {}), 2 * kGiB);
   EXPECT_EQ(free_memory({.total_bytes = 8 * kGiB}, kGiB, {}), 7 * kGiB);
 }

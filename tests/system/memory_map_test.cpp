@@ -1,6 +1,6 @@
-#include "system/memory_map.hpp"
-
 #include <gtest/gtest.h>
+
+#include "system/procfs.hpp"
 
 namespace ullage::detail {
 namespace {

@@ -4,8 +4,8 @@
 #include <new>
 
 #include "adapters/malloc/native_code.hpp"
+#include "backend/host/host_pages.hpp"
 #include "backend/host/system_memory.hpp"
-#include "backend/host/zero_fill.hpp"
 
 namespace ullage::detail {
 namespace {

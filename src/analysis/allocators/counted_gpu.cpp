@@ -65,7 +65,6 @@ class CountingDriver final : public cuda_like::Api {
   }
 
   [[nodiscard]] const char* words_for(Code /*code*/) const noexcept override { return nullptr; }
-  [[nodiscard]] bool is_sticky(Code /*code*/) const noexcept override { return false; }
 };
 
 class CountedGpu final : public cuda_like::Gpu {

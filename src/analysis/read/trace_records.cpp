@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "analysis/read/history_builder.hpp"
-#include "trace/decoder.hpp"
+#include "trace/layout.hpp"
 
 namespace ullage::detail::analysis {
 

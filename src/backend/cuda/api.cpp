@@ -1,15 +1,11 @@
 #include "backend/cuda/api.hpp"
 
-#include <algorithm>
-
 #include <fmt/format.h>
 
 namespace ullage::detail::cuda {
 namespace {
 
-Error unavailable(const std::string& reason, Code code = 0) {
-  return {ErrorCode::unavailable, reason, code};
-}
+using cuda_like::unavailable;
 
 Error explain_failed_start(const Api& api, Code code) {
   switch (code) {
@@ -88,10 +84,6 @@ Result<std::shared_ptr<const Api>> Api::load() {
 const char* Api::words_for(Code code) const noexcept {
   const char* words = nullptr;
   return cuGetErrorString(code, &words) == kSuccess ? words : nullptr;
-}
-
-bool Api::is_sticky(Code code) const noexcept {
-  return std::find(kStickyCodes.begin(), kStickyCodes.end(), code) != kStickyCodes.end();
 }
 
 std::string format_version(int version) {

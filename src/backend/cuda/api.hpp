@@ -100,7 +100,7 @@ inline constexpr std::uint64_t kLegacyStreamEntryPoints = 1;
 
 class Api final : public cuda_like::Api {
  public:
-  Api() noexcept : cuda_like::Api("CUDA") {}
+  Api() noexcept : cuda_like::Api("CUDA", kStickyCodes) {}
 
   /// Loads and initialises the driver, or says why it cannot be used.
   static Result<std::shared_ptr<const Api>> load();
@@ -131,7 +131,6 @@ class Api final : public cuda_like::Api {
 
  private:
   [[nodiscard]] const char* words_for(Code code) const noexcept override;
-  [[nodiscard]] bool is_sticky(Code code) const noexcept override;
 };
 
 /// `13.0` for 13000.

@@ -33,8 +33,7 @@ CudaGpu::CudaGpu(const Api& loaded, Ordinal index, Bytes total, Context primary)
               primary) {}
 
 Status CudaGpu::reach(const Gpu& owner) const {
-  Context owners = static_cast<const CudaGpu&>(owner).context;
-  return check_enabled(cuda.enable_peer_access.name, try_call(cuda.enable_peer_access, owners, 0U));
+  return call(cuda.enable_peer_access, static_cast<const CudaGpu&>(owner).context, 0U);
 }
 
 CudaGpu::Switch CudaGpu::enter() const noexcept {

@@ -1,5 +1,7 @@
 #include "backend/cuda_like/api.hpp"
 
+#include <algorithm>
+
 #include <fmt/format.h>
 
 namespace ullage::detail::cuda_like {
@@ -12,7 +14,7 @@ Status Api::check(const char* function, Code code) const {
     return Error(ErrorCode::unavailable,
                  fmt::format("{} has shut down, since the process is exiting", vendor), code);
   }
-  if (is_sticky(code)) {
+  if (std::find(sticky_codes_.begin(), sticky_codes_.end(), code) != sticky_codes_.end()) {
     return Error(ErrorCode::device_lost,
                  fmt::format("earlier work on the device failed: {}. Its memory is lost, and only "
                              "a new process can use it again",

@@ -3,9 +3,11 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <span>
 #include <string>
 
 #include "backend/shared_library.hpp"
+#include "core/errors.hpp"
 
 // What CUDA's driver and HIP's runtime have in common, so that building needs neither's toolkit. A
 // test checks every line of it against the headers of both vendors.
@@ -72,6 +74,11 @@ struct Access {
 
 template <typename... Parameters>
 using Function = DriverFunction<Code(Parameters...)>;
+
+/// The error for a driver that cannot be used.
+inline Error unavailable(const std::string& reason, Code code = 0) {
+  return {ErrorCode::unavailable, reason, code};
+}
 
 /// A loaded driver. Each vendor binds these functions to its own names, and adds others.
 class Api {
@@ -151,17 +158,18 @@ class Api {
   Function<EventHandle> synchronize_event{};
 
  protected:
-  explicit Api(const char* vendor_name) noexcept : vendor(vendor_name) {}
+  /// After any of `sticky_codes`, every later call on the device fails too.
+  explicit Api(const char* vendor_name, std::span<const Code> sticky_codes = {}) noexcept
+      : vendor(vendor_name), sticky_codes_(sticky_codes) {}
 
  private:
-  /// Null if the driver has none.
+  /// The driver's words for an error, or null if it has none.
   [[nodiscard]] virtual const char* words_for(Code code) const noexcept = 0;
-
-  /// Whether every later call on the device will fail too.
-  [[nodiscard]] virtual bool is_sticky(Code code) const noexcept = 0;
 
   /// Keeps a failure of ours from turning up in the user's own checks.
   virtual void dismiss(Code /*code*/) const noexcept {}
+
+  std::span<const Code> sticky_codes_;
 };
 
 }  // namespace ullage::detail::cuda_like

@@ -14,10 +14,8 @@ Result<Bytes> Gpu::free_bytes() const {
   const RelaxedCapture relaxed(*this);
   std::size_t free = 0;
   std::size_t total = 0;
-  if (const Status status = call(api.get_memory_info, &free, &total); !status) {
-    return status.error();
-  }
-  return Bytes{free};
+  const Status status = call(api.get_memory_info, &free, &total);
+  return result_of(status, Bytes{free});
 }
 
 Bytes Gpu::known_room() const {
@@ -40,10 +38,6 @@ Status Gpu::check_reachable_from(const Gpu& peer) const {
                  "these two devices have no peer access; copy_from works without it");
   }
   return status;
-}
-
-Status Gpu::check_enabled(const char* function, Code code) const {
-  return api.check(function, code == kPeerAccessAlreadyEnabled ? kSuccess : code);
 }
 
 Gpu::Entry::Entry(const Gpu& gpu) noexcept

@@ -2,8 +2,8 @@
 
 #include <optional>
 
+#include "backend/backend.hpp"
 #include "backend/cuda_like/api.hpp"
-#include "backend/memory_source.hpp"
 
 namespace ullage::detail::cuda_like {
 
@@ -69,7 +69,8 @@ class Gpu {
   /// Fails unless kernels on `peer` could use this device's memory.
   [[nodiscard]] Status check_reachable_from(const Gpu& peer) const;
 
-  /// Lets kernels here use the plain allocations of `owner`, which has the same driver.
+  /// Lets kernels here use the plain allocations of `owner`, which has the same driver. It fails
+  /// with `kPeerAccessAlreadyEnabled` if they already may.
   [[nodiscard]] virtual Status reach(const Gpu& owner) const = 0;
 
   /// Fails if the driver said that it had mapped `address`, and has not.
@@ -105,9 +106,6 @@ class Gpu {
  protected:
   Gpu(const Api& loaded, Ordinal index, const Features& abilities) noexcept
       : api(loaded), ordinal(index), features(abilities) {}
-
-  /// Like `Api::check`, for a call that enables peer access, which may be enabled already.
-  [[nodiscard]] Status check_enabled(const char* function, Code code) const;
 
  private:
   [[nodiscard]] virtual Switch enter() const noexcept = 0;

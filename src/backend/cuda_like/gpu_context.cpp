@@ -4,9 +4,9 @@
 
 #include <fmt/format.h>
 
+#include "backend/backend.hpp"
+#include "backend/cuda_like/gpu.hpp"
 #include "backend/cuda_like/gpu_pages.hpp"
-#include "backend/cuda_like/gpu_slabs.hpp"
-#include "backend/cuda_like/probe.hpp"
 
 namespace ullage::detail::cuda_like {
 namespace {
@@ -21,6 +21,76 @@ bool is_conclusive(const Status& probe) noexcept {
   return !probe && probe.error().code() != ErrorCode::device_lost &&
          probe.error().code() != ErrorCode::out_of_memory;
 }
+
+/// Plain driver allocations of device, pinned or managed memory.
+class GpuSlabs final : public SlabBackend {
+ public:
+  GpuSlabs(const Gpu& gpu, MemoryKind kind, RoomCheck check_room) noexcept
+      : gpu_(gpu), api_(gpu.api), kind_(kind), check_room_(std::move(check_room)) {}
+
+  [[nodiscard]] SlabLimits limits() const noexcept override {
+    return {.alignment = kAlignment, .unit = kind_ == MemoryKind::pinned ? 64 * kKiB : 2 * kMiB};
+  }
+
+  Status check_room_for(Bytes size) override {
+    if (kind_ != MemoryKind::device || size <= gpu_.known_room()) {
+      return {};
+    }
+    // Some drivers give more than they call free, so one allocation settles it.
+    const Result<Address> trial = allocate(size);
+    return trial ? free(Range::sized(*trial, size)) : trial.error();
+  }
+
+  Result<Address> allocate(Bytes size) override {
+    // Pinned and managed memory may outgrow the device.
+    Status status =
+        kind_ == MemoryKind::device ? gpu_.check_fits(size, check_room_) : check_room_(size);
+    if (!status) {
+      return status.error();
+    }
+    const RelaxedCapture relaxed(gpu_);
+    Pointer address = 0;
+    if (kind_ == MemoryKind::pinned) {
+      void* pointer = nullptr;
+      status = gpu_.call(api_.allocate_pinned, &pointer, size, gpu_.features.pinned_flags);
+      address = address_of(pointer);
+    } else if (kind_ == MemoryKind::managed) {
+      status = gpu_.call(api_.allocate_managed, &address, size, kAttachGlobal);
+    } else {
+      status = gpu_.call(api_.allocate, &address, size);
+    }
+    return result_of(status, Address{address});
+  }
+
+  Status free(Range slab) override {
+    const RelaxedCapture relaxed(gpu_);
+    return kind_ == MemoryKind::pinned ? gpu_.call(api_.free_pinned, to_pointer(slab.begin))
+                                       : gpu_.call(api_.free, slab.begin);
+  }
+
+  Status allow_access_from(DeviceContext& peer) override {
+    const Result<const Gpu*> gpu = peer_of(gpu_, peer);
+    if (!gpu) {
+      return gpu.error();
+    }
+    // Every device can already reach pinned and managed memory.
+    if (kind_ != MemoryKind::device) {
+      return {};
+    }
+    if (Status status = gpu_.check_reachable_from(**gpu); !status) {
+      return status;
+    }
+    const RelaxedCapture relaxed(**gpu);
+    const Status status = (*gpu)->reach(gpu_);
+    return status || status.error().driver_code() == kPeerAccessAlreadyEnabled ? Status() : status;
+  }
+
+ private:
+  const Gpu& gpu_;
+  const Api& api_;
+  MemoryKind kind_;
+  RoomCheck check_room_;
+};
 
 }  // namespace
 
@@ -105,12 +175,9 @@ std::optional<Mapper> GpuContext::find_host_pages() {
   const RelaxedCapture relaxed(gpu());
   Result<Mapper> mapper = Mapper::create(gpu(), {.host_node = gpu().features.host_node});
   // A container may forbid the node that the driver advertises.
-  const Result<Handle> trial =
-      mapper ? mapper->create_handle(mapper->granularity()) : mapper.error();
-  if (!trial) {
+  if (!mapper || !mapper->try_handle(mapper->granularity())) {
     return std::nullopt;
   }
-  mapper->release_handle(*trial);
   return std::move(*mapper);
 }
 

@@ -55,11 +55,19 @@ class GpuContext : public DeviceContext {
 /// The device of `context`, which must have the same driver as `gpu`.
 Result<const Gpu*> peer_of(const Gpu& gpu, const DeviceContext& context);
 
-/// Makes a driver for each device, and has it `identify` itself by its index.
-template <typename MakeDriver>
-FoundDevices list_devices(const Api& api, MakeDriver make_driver) {
+/// Tries what the pool needs of virtual memory, since drivers advertise it where it fails. It maps
+/// two pages, copies across them, moves one and reads both back. Where releasing is in doubt, it
+/// also watches their memory return while the addresses are still reserved.
+Status probe_virtual_memory(const Gpu& gpu, HandleKind kind = {});
+
+/// Makes a `Driver` for each device, and has it `identify` itself by its index.
+template <typename Driver, typename VendorApi, typename... Arguments>
+FoundDevices list_devices(const Result<std::shared_ptr<const VendorApi>>& loaded,
+                          const Arguments&... arguments) {
   int count = 0;
-  if (const Status status = api.call(api.count_devices, &count); !status) {
+  if (const Status status =
+          loaded ? (*loaded)->call((*loaded)->count_devices, &count) : loaded.error();
+      !status) {
     return status.error();
   }
   if (count == 0) {
@@ -67,7 +75,7 @@ FoundDevices list_devices(const Api& api, MakeDriver make_driver) {
   }
   std::vector<std::unique_ptr<DeviceDriver>> devices;
   for (int index = 0; index < count; ++index) {
-    auto device = make_driver();
+    auto device = std::make_unique<Driver>(*loaded, arguments...);
     if (const Status status = device->identify(index); !status) {
       return status.error();
     }

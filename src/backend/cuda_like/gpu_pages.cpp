@@ -128,13 +128,11 @@ Status GpuPages::check_device_has(Bytes size) {
   }
   // Some drivers give more than they call free, so one handle of the whole size settles it.
   const RelaxedCapture relaxed(gpu);
-  const Result<Handle> trial = mapper_.create_handle(size);
-  if (!trial) {
-    return trial.error();
+  Status status = mapper_.try_handle(size);
+  if (status) {
+    known_room_ = size;
   }
-  mapper_.release_handle(*trial);
-  known_room_ = size;
-  return {};
+  return status;
 }
 
 Status GpuPages::map_pages(Range range, Bytes wanted) {

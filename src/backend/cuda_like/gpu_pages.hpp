@@ -14,8 +14,6 @@ class GpuPages final : public Backend {
  public:
   /// `limit` is the most that the pool could hold.
   GpuPages(Mapper mapper, Bytes limit, RoomCheck check_room = has_any_room);
-  GpuPages(const GpuPages&) = delete;
-  GpuPages& operator=(const GpuPages&) = delete;
   ~GpuPages() override;
 
   [[nodiscard]] Capabilities capabilities() const noexcept override { return capabilities_; }

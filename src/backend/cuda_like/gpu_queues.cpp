@@ -5,86 +5,63 @@
 #include "core/range.hpp"
 
 namespace ullage::detail::cuda_like {
-namespace {
 
-Result<bool> query_event(const Gpu& gpu, EventHandle event) {
-  const RelaxedCapture relaxed(gpu);
-  const Code code = gpu.try_call(gpu.api.query_event, event);
-  if (code != kSuccess && code != kNotReady) {
-    return gpu.api.check(gpu.api.query_event.name, code).error();
-  }
-  return code == kSuccess;
-}
-
-Status wait_for_event(const Gpu& gpu, EventHandle event) {
-  const RelaxedCapture relaxed(gpu);
-  return gpu.call(gpu.api.synchronize_event, event);
-}
-
-/// An event that is timed. It costs the device more than one that only gives order.
-class TimingEvent final : public Timestamp {
+/// One of the driver's events. A timed one costs the device more than one that only gives order.
+class GpuQueues::Event final : public Timestamp {
  public:
-  explicit TimingEvent(const Gpu& gpu) noexcept : gpu_(gpu) {}
-  TimingEvent(const TimingEvent&) = delete;
-  TimingEvent& operator=(const TimingEvent&) = delete;
-
-  ~TimingEvent() override {
-    if (handle != nullptr) {
-      gpu_.try_call(gpu_.api.destroy_event, handle);
-    }
-  }
-
-  Result<bool> is_done() override { return query_event(gpu_, handle); }
-  Status wait() override { return wait_for_event(gpu_, handle); }
-
-  [[nodiscard]] Result<double> seconds_since(const Timestamp& earlier) const override {
-    const auto& first = static_cast<const TimingEvent&>(earlier);
-    const RelaxedCapture relaxed(gpu_);
-    float milliseconds = 0;
-    const Status status = gpu_.call(gpu_.api.get_elapsed_time, &milliseconds, first.handle, handle);
-    if (!status) {
-      return status.error();
-    }
-    return double{milliseconds} / 1000;
-  }
-
-  EventHandle handle = nullptr;
-
- private:
-  const Gpu& gpu_;
-};
-
-}  // namespace
-
-class GpuQueues::Event final : public DeviceEvent {
- public:
-  explicit Event(GpuQueues& owner) noexcept : owner_(owner) {}
-  Event(const Event&) = delete;
-  Event& operator=(const Event&) = delete;
+  Event(GpuQueues& owner, bool is_timed) noexcept
+      : owner_(owner), gpu_(owner.gpu_), is_timed_(is_timed) {}
 
   ~Event() override {
-    if (handle != nullptr) {
-      owner_.put_back(handle);
+    if (handle_ != nullptr && is_timed_) {
+      gpu_.try_call(gpu_.api.destroy_event, handle_);
+    } else if (handle_ != nullptr) {
+      owner_.put_back(handle_);
     }
+  }
+
+  Status record(Stream stream) {
+    const Status status = is_timed_ ? gpu_.call(gpu_.api.create_event, &handle_, kEventWithTiming)
+                                    : owner_.take_event(handle_);
+    return status ? gpu_.call(gpu_.api.record_event, handle_, stream.handle) : status;
   }
 
   Result<bool> is_done() override {
-    if (has_passed_) {
+    // A timer asks each time, so that it reports a device that has failed since.
+    if (has_passed_ && !is_timed_) {
       return true;
     }
-    Result<bool> done = query_event(owner_.gpu_, handle);
-    has_passed_ = done && *done;
-    return done;
+    const RelaxedCapture relaxed(gpu_);
+    const Code code = gpu_.try_call(gpu_.api.query_event, handle_);
+    has_passed_ = code == kSuccess;
+    if (code != kSuccess && code != kNotReady) {
+      return gpu_.api.check(gpu_.api.query_event.name, code).error();
+    }
+    return code == kSuccess;
   }
 
-  Status wait() override { return wait_for_event(owner_.gpu_, handle); }
+  Status wait() override {
+    const RelaxedCapture relaxed(gpu_);
+    return gpu_.call(gpu_.api.synchronize_event, handle_);
+  }
 
-  [[nodiscard]] const Api& api() const noexcept { return owner_.api_; }
+  [[nodiscard]] Result<double> seconds_since(const Timestamp& earlier) const override {
+    const auto& first = static_cast<const Event&>(earlier);
+    const RelaxedCapture relaxed(gpu_);
+    float milliseconds = 0;
+    const Status status =
+        gpu_.call(gpu_.api.get_elapsed_time, &milliseconds, first.handle_, handle_);
+    return result_of(status, double{milliseconds} / 1000);
+  }
 
-  EventHandle handle = nullptr;
+  [[nodiscard]] const Api& api() const noexcept { return gpu_.api; }
+  [[nodiscard]] EventHandle handle() const noexcept { return handle_; }
 
  private:
   GpuQueues& owner_;
+  const Gpu& gpu_;
+  const bool is_timed_;
+  EventHandle handle_ = nullptr;
   std::atomic<bool> has_passed_ = false;
 };
 
@@ -95,10 +72,7 @@ GpuQueues::GpuQueues(const Gpu& gpu) : gpu_(gpu), api_(gpu.api) {
 Result<Stream> GpuQueues::create_stream() {
   Stream stream;
   const Status status = gpu_.call(api_.create_stream, &stream.handle, kStreamNonBlocking);
-  if (!status) {
-    return status.error();
-  }
-  return stream;
+  return result_of(status, stream);
 }
 
 Result<StreamLife> GpuQueues::admit_stream(Stream stream) {
@@ -106,8 +80,7 @@ Result<StreamLife> GpuQueues::admit_stream(Stream stream) {
   if (const Status status = check_is_ours(stream); !status) {
     return status.error();
   }
-  const bool is_per_thread = address_of(stream.handle) == kPerThreadStream;
-  return is_per_thread ? StreamLife::per_thread : StreamLife::callers;
+  return is_per_thread(stream) ? StreamLife::per_thread : StreamLife::callers;
 }
 
 void GpuQueues::release_stream(Stream stream) noexcept {
@@ -133,27 +106,14 @@ Status GpuQueues::synchronize(Stream stream) {
 }
 
 Result<std::unique_ptr<Timestamp>> GpuQueues::record_time(Stream stream) {
-  auto event = std::make_unique<TimingEvent>(gpu_);
-  Status status = gpu_.call(api_.create_event, &event->handle, kEventWithTiming);
-  if (status) {
-    status = gpu_.call(api_.record_event, event->handle, stream.handle);
-  }
-  if (!status) {
-    return status.error();
-  }
-  return {std::move(event)};
+  auto event = std::make_unique<Event>(*this, /*is_timed=*/true);
+  const Status status = event->record(stream);
+  return result_of<std::unique_ptr<Timestamp>>(status, std::move(event));
 }
 
 Result<Fence> GpuQueues::record(Stream stream) {
-  const auto event = std::make_shared<Event>(*this);
-  Status status = take_event(event->handle);
-  if (status) {
-    status = gpu_.call(api_.record_event, event->handle, stream.handle);
-  }
-  if (!status) {
-    return status.error();
-  }
-  return Fence(event);
+  const auto event = std::make_shared<Event>(*this, /*is_timed=*/false);
+  return result_of<Fence>(event->record(stream), event);
 }
 
 Status GpuQueues::wait(Stream stream, DeviceEvent& event) {
@@ -161,7 +121,7 @@ Status GpuQueues::wait(Stream stream, DeviceEvent& event) {
   if (ours == nullptr || &ours->api() != &api_) {
     return event.wait();
   }
-  return gpu_.call(api_.queue_wait, stream.handle, ours->handle, 0U);
+  return gpu_.call(api_.queue_wait, stream.handle, ours->handle(), 0U);
 }
 
 Status GpuQueues::synchronize_all() {

@@ -8,6 +8,10 @@
 
 namespace ullage::detail::cuda_like {
 
+inline bool is_per_thread(Stream stream) noexcept {
+  return address_of(stream.handle) == kPerThreadStream;
+}
+
 /// The streams and events of CUDA and HIP. Each adds its own `identify`.
 class GpuQueues : public Queues {
  public:
@@ -15,6 +19,7 @@ class GpuQueues : public Queues {
   Result<StreamLife> admit_stream(Stream stream) override;
   void release_stream(Stream stream) noexcept override;
   [[nodiscard]] bool has_graphs() const noexcept override { return true; }
+  Result<std::uint64_t> identify(Stream stream) override = 0;
   Result<bool> is_capturing(Stream stream) override;
   Status synchronize(Stream stream) override;
   Result<std::unique_ptr<Timestamp>> record_time(Stream stream) override;

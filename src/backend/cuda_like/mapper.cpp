@@ -86,14 +86,19 @@ Result<Handle> Mapper::create_handle(Bytes size) {
     properties_.handle_types &= ~std::exchange(optional_types_, 0);
     code = gpu_.try_call(api_.create_handle, &handle, size, &properties_, 0ULL);
   }
-  if (const Status status = api_.check(api_.create_handle.name, code); !status) {
-    return status.error();
-  }
-  return handle;
+  return result_of(api_.check(api_.create_handle.name, code), handle);
 }
 
 void Mapper::release_handle(Handle handle) noexcept {
   gpu_.try_call(api_.release_handle, handle);
+}
+
+Status Mapper::try_handle(Bytes size) {
+  const Result<Handle> handle = create_handle(size);
+  if (handle) {
+    release_handle(*handle);
+  }
+  return status_of(handle);
 }
 
 Status Mapper::map(Range range, Handle handle) {

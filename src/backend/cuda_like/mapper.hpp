@@ -43,6 +43,9 @@ class Mapper {
   Result<Handle> create_handle(Bytes size);
   void release_handle(Handle handle) noexcept;
 
+  /// Finds whether the driver would give a handle of that size, and keeps nothing.
+  Status try_handle(Bytes size);
+
   /// The range of a `map` is exactly that of one handle. So is that of an `unmap`, unless the
   /// driver unmaps runs.
   Status map(Range range, Handle handle);

@@ -1,5 +1,4 @@
-#include "backend/cuda_like/probe.hpp"
-
+#include "backend/cuda_like/gpu_context.hpp"
 #include "backend/cuda_like/gpu_pages.hpp"
 
 namespace ullage::detail::cuda_like {
@@ -9,8 +8,6 @@ class Probe {
  public:
   Probe(const Gpu& gpu, Mapper mapper)
       : gpu_(gpu), page_size_(mapper.granularity()), pages_(std::move(mapper), /*limit=*/0) {}
-  Probe(const Probe&) = delete;
-  Probe& operator=(const Probe&) = delete;
 
   ~Probe() {
     if (stream_ != nullptr) {

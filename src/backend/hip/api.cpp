@@ -2,7 +2,6 @@
 
 #include <unistd.h>
 
-#include <algorithm>
 #include <cerrno>
 #include <optional>
 
@@ -14,9 +13,7 @@ namespace {
 constexpr std::array kLibraryNames = {"libamdhip64.so.7", "libamdhip64.so.6", "libamdhip64.so.5",
                                       "libamdhip64.so"};
 
-Error unavailable(const std::string& reason, Code code = 0) {
-  return {ErrorCode::unavailable, reason, code};
-}
+using cuda_like::unavailable;
 
 Result<SharedLibrary> open_runtime() {
 #if defined(__APPLE__)
@@ -67,15 +64,6 @@ Error explain_failed_start(const Api& api, Code code) {
   }
 }
 
-template <typename Signature>
-void resolve(const SharedLibrary& library, DriverFunction<Signature>& function, const char* name,
-             const char*& missing) {
-  function.name = name;
-  if (!library.find(name, function.call)) {
-    missing = name;
-  }
-}
-
 }  // namespace
 
 Result<std::shared_ptr<const Api>> Api::load() {
@@ -116,7 +104,7 @@ Result<std::shared_ptr<const Api>> Api::load() {
 
 Status Api::bind(const SharedLibrary& library) {
   const char* missing = nullptr;
-#define ULLAGE_RESOLVE(member, name) resolve(library, member, #name, missing);
+#define ULLAGE_RESOLVE(member, name) library.bind(#name, member, missing);
   ULLAGE_HIP_FUNCTIONS(ULLAGE_RESOLVE)
   if (version.release >= 6) {
     ULLAGE_HIP_6_FUNCTIONS(ULLAGE_RESOLVE)
@@ -132,10 +120,6 @@ Status Api::bind(const SharedLibrary& library) {
 
 const char* Api::words_for(Code code) const noexcept {
   return hipGetErrorString(code);
-}
-
-bool Api::is_sticky(Code code) const noexcept {
-  return std::find(kStickyCodes.begin(), kStickyCodes.end(), code) != kStickyCodes.end();
 }
 
 void Api::dismiss(Code code) const noexcept {

@@ -121,7 +121,7 @@ using Rocm6Properties = Properties<1472, 1160>;
 
 class Api final : public cuda_like::Api {
  public:
-  Api() noexcept : cuda_like::Api("HIP") {}
+  Api() noexcept : cuda_like::Api("HIP", kStickyCodes) {}
 
   /// Loads and initialises the runtime, or says why it cannot be used.
   static Result<std::shared_ptr<const Api>> load();
@@ -151,11 +151,10 @@ class Api final : public cuda_like::Api {
   Status bind(const SharedLibrary& library);
 
   [[nodiscard]] const char* words_for(Code code) const noexcept override;
-  [[nodiscard]] bool is_sticky(Code code) const noexcept override;
   void dismiss(Code code) const noexcept override;
 };
 
-/// Like `6.4`.
+/// Writes a version, such as `6.4`.
 std::string format_version(Version version);
 
 }  // namespace ullage::detail::hip

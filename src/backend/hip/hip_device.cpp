@@ -1,17 +1,133 @@
-#include "backend/hip/hip_device.hpp"
-
 #include <algorithm>
 #include <atomic>
+#include <cctype>
+#include <optional>
+#include <string>
 #include <utility>
+
+#include <fmt/format.h>
 
 #include "backend/amd_architectures.hpp"
 #include "backend/cuda_like/gpu_context.hpp"
-#include "backend/hip/hip_context.hpp"
-#include "backend/hip/kernel_view.hpp"
+#include "backend/device.hpp"
+#include "backend/hip/hip_gpu.hpp"
+#include "backend/hip/hip_queues.hpp"
+#include "core/bytes.hpp"
+#include "core/file.hpp"
+#include "core/text.hpp"
 
 namespace ullage::detail {
 namespace hip {
 namespace {
+
+class HipContext final : public cuda_like::GpuContext {
+ public:
+  HipContext(const Api& api, Ordinal ordinal, Bytes total, bool is_unified)
+      : gpu_(api, ordinal, total, is_unified) {}
+
+  [[nodiscard]] const cuda_like::Gpu& gpu() const noexcept override { return gpu_; }
+  Queues& queues() noexcept override { return queues_; }
+
+  /// HIP has retired its contexts.
+  [[nodiscard]] void* native_context() const noexcept override { return nullptr; }
+
+ private:
+  Result<Memory> open_shareable(const RoomCheck& /*check_room*/) override {
+    return Error(ErrorCode::unavailable,
+                 "HIP's memory cannot be shared, since exporting it can crash the kernel");
+  }
+
+  // Unlike CUDA, HIP refuses to copy mapped memory that this device was given no access to.
+  [[nodiscard]] bool can_read_peers(Address from) const noexcept override {
+    const cuda_like::Location here{.id = gpu_.ordinal};
+    cuda_like::Flags access = 0;
+    const bool is_mapped = gpu_.features.has_virtual_memory &&
+                           gpu_.try_call(gpu_.hip.get_access, &access, &here, from) == kSuccess;
+    return !is_mapped || access != 0;
+  }
+
+  Status copy_from_peer(const cuda_like::Gpu& source, Address from, Address to, Bytes size,
+                        Stream stream) override {
+    return gpu_.call(gpu_.hip.copy_between_peers, to, gpu_.ordinal, from, source.ordinal, size,
+                     stream.handle);
+  }
+
+  bool is_pageable(const std::byte* host) override {
+    PointerAttributes attributes;
+    const Code code = gpu_.try_call(gpu_.hip.get_pointer_attributes, &attributes, host);
+    if (code != kSuccess) {
+      return code == cuda_like::kInvalidValue;
+    }
+    return gpu_.hip.version.release >= 6 && attributes.type == kMemoryTypeUnregistered;
+  }
+
+  HipGpu gpu_;
+  HipQueues queues_{gpu_};
+};
+
+/// The bus id of a node in the compute driver's topology.
+std::string bus_id_of(std::string_view properties) {
+  const std::uint64_t location = number_after(properties, "location_id").value_or(0);
+  return fmt::format("{:04x}:{:02x}:{:02x}.{:x}", number_after(properties, "domain").value_or(0),
+                     location >> 8, (location >> 3) & 0x1f, location & 7);
+}
+
+/// One of the kinds of memory that amdgpu hands out.
+struct KernelPool {
+  Bytes total = 0;
+  Bytes free = 0;
+};
+
+/// What Linux's amdgpu driver says of one device, which is truer than what HIP says. A container or
+/// WSL may show none of it.
+class KernelView {
+ public:
+  KernelView() = default;
+
+  /// `bus_id` is like `0000:c5:00.0`. `root` is put before every path.
+  KernelView(std::string root, std::string bus_id)
+      : root_(std::move(root)), bus_id_(std::move(bus_id)) {
+    std::transform(bus_id_.begin(), bus_id_.end(), bus_id_.begin(),
+                   [](unsigned char letter) { return static_cast<char>(std::tolower(letter)); });
+  }
+
+  /// The processor's name, such as `gfx1151`, which `HSA_OVERRIDE_GFX_VERSION` cannot fake here.
+  [[nodiscard]] std::optional<std::string> processor() const {
+    // A container may not read the nodes of others' devices, so a gap is not the end.
+    constexpr int kMostNodes = 128;
+    for (int node = 0; node < kMostNodes; ++node) {
+      const std::string properties =
+          read_text(fmt::format("{}/sys/class/kfd/kfd/topology/nodes/{}/properties", root_, node))
+              .value_or("");
+      const std::uint64_t target = number_after(properties, "gfx_target_version").value_or(0);
+      if (target != 0 && bus_id_of(properties) == bus_id_) {
+        return fmt::format("gfx{}{:x}{:x}", target / 10000, target / 100 % 100, target % 100);
+      }
+    }
+    return std::nullopt;
+  }
+
+  /// On an APU, what the firmware took out of the machine's memory before Linux started.
+  [[nodiscard]] std::optional<KernelPool> vram() const { return pool("vram"); }
+
+  /// A cap on how much of the host's own memory the device may take.
+  [[nodiscard]] std::optional<KernelPool> gtt() const { return pool("gtt"); }
+
+ private:
+  [[nodiscard]] std::optional<KernelPool> pool(const char* name) const {
+    const std::string stem =
+        fmt::format("{}/sys/bus/pci/devices/{}/mem_info_{}_", root_, bus_id_, name);
+    const std::optional<Bytes> total = read_number(stem + "total");
+    const std::optional<Bytes> used = read_number(stem + "used");
+    if (!total || !used) {
+      return std::nullopt;
+    }
+    return KernelPool{*total, excess_over(*total, *used)};
+  }
+
+  std::string root_;
+  std::string bus_id_;
+};
 
 /// Where a device's allocations come from.
 enum class Source {
@@ -148,12 +264,7 @@ FoundDevices find_hip() {
 }
 
 FoundDevices find_hip_under(const std::string& root) {
-  const auto api = hip::Api::load();
-  if (!api) {
-    return api.error();
-  }
-  return cuda_like::list_devices(**api,
-                                 [&] { return std::make_unique<hip::HipDriver>(*api, root); });
+  return cuda_like::list_devices<hip::HipDriver>(hip::Api::load(), root);
 }
 
 }  // namespace ullage::detail

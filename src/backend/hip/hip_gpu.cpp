@@ -28,8 +28,7 @@ HipGpu::HipGpu(const Api& loaded, Ordinal index, Bytes total, bool is_unified) n
     : Gpu(loaded, index, features_of(loaded, index, total, is_unified)), hip(loaded) {}
 
 Status HipGpu::reach(const Gpu& owner) const {
-  const Code code = try_call(hip.enable_peer_access, owner.ordinal, 0U);
-  return check_enabled(hip.enable_peer_access.name, code);
+  return call(hip.enable_peer_access, owner.ordinal, 0U);
 }
 
 // `hipMemMap` reports success whatever happened, and unmapping what it did not map crashes.

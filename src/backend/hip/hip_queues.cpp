@@ -6,9 +6,7 @@
 namespace ullage::detail::hip {
 namespace {
 
-bool is_per_thread(Stream stream) noexcept {
-  return address_of(stream.handle) == cuda_like::kPerThreadStream;
-}
+using cuda_like::is_per_thread;
 
 /// No handle has the top bit set.
 std::uint64_t id_of_this_threads_stream() noexcept {
@@ -33,10 +31,7 @@ Result<std::uint64_t> HipQueues::identify(Stream stream) {
   if (status && !has_passed(last->second)) {
     status = GpuQueues::wait(stream, *last->second);
   }
-  if (!status) {
-    return status.error();
-  }
-  return address_of(stream.handle);
+  return result_of(status, address_of(stream.handle));
 }
 
 Result<Fence> HipQueues::record(Stream stream) {
@@ -50,12 +45,8 @@ Result<Fence> HipQueues::record(Stream stream) {
 Status HipQueues::wait(Stream stream, DeviceEvent& event) {
   const Status status = GpuQueues::wait(stream, event);
   const Result<bool> is_needed = status ? needs_marks(stream) : status.error();
-  if (!is_needed || !*is_needed) {
-    return is_needed ? Status() : is_needed.error();
-  }
   // The pool counts on this wait for all later work, so the handle's next stream must inherit it.
-  const Result<Fence> fence = mark(stream);
-  return fence ? Status() : fence.error();
+  return is_needed && *is_needed ? status_of(mark(stream)) : status_of(is_needed);
 }
 
 Status HipQueues::check_is_ours(Stream stream) {

@@ -3,10 +3,15 @@
 #include <algorithm>
 #include <cerrno>
 #include <cstring>
+#include <iterator>
 #include <new>
+#include <optional>
+#include <string>
 
-#include "backend/host/refusal_reason.hpp"
+#include <fmt/format.h>
+
 #include "backend/host/system_memory.hpp"
+#include "core/size_text.hpp"
 
 namespace ullage::detail {
 namespace {
@@ -59,6 +64,44 @@ bool can_move(bool across_mappings) noexcept {
   return moved;
 }
 
+using Reason = std::optional<std::string>;
+
+Reason past_ulimit(const char* name, std::optional<Bytes> limit, Bytes used, Bytes size) {
+  if (!limit || size <= excess_over(*limit, used)) {
+    return std::nullopt;
+  }
+  return fmt::format("{} allows {}, and the process has {}", name, format_size(*limit),
+                     format_size(used));
+}
+
+Reason past_mapping_limit() {
+  const std::optional<std::uint64_t> limit = os::mapping_limit();
+  if (!limit || os::mapping_count().value_or(0) + os::kMostMappingsPerCall < *limit) {
+    return std::nullopt;
+  }
+  return fmt::format("the process has used up vm.max_map_count ({} mappings)", *limit);
+}
+
+Error refusal(Reason ulimit_reason, const char* otherwise, int error_number) {
+  if (error_number != ENOMEM) {
+    return system_error("cannot map memory", error_number);
+  }
+  const Reason reason = ulimit_reason ? std::move(ulimit_reason) : past_mapping_limit();
+  return {ErrorCode::out_of_memory, reason.value_or(otherwise), error_number};
+}
+
+/// Names the limit that refused a reservation, since the kernel answers ENOMEM for every one.
+Error explain_refused_addresses(Bytes size, int error_number) {
+  return refusal(past_ulimit("ulimit -v", os::address_limit(), os::memory_of().addresses, size),
+                 "the process has no free range that large", error_number);
+}
+
+/// Names the limit that refused a commit.
+Error explain_refused_pages(Bytes size, int error_number) {
+  return refusal(past_ulimit("ulimit -d", os::data_limit(), os::memory_of().writable, size),
+                 "it is more than the machine can promise", error_number);
+}
+
 }  // namespace
 
 MoveSupport probe_move_support() noexcept {
@@ -86,7 +129,59 @@ bool HostBackend::has_shared_limit() const noexcept {
 }
 
 Result<Address> HostBackend::reserve(Bytes size) {
-  return reservations_.take(size, capabilities_.large_page);
+  // Made first, so that nothing can fail once the addresses are taken.
+  std::map<Address, Address> record = {{0, 0}};
+
+  // The system aligns only to small pages, so take extra and cut the ends off.
+  const Bytes guard = os::page_size();
+  const Bytes alignment = capabilities_.large_page;
+  const Bytes padded = size + alignment + guard;
+  Address start = 0;
+  if (const int error_number = os::reserve(padded, start); error_number != 0) {
+    return explain_refused_addresses(padded, error_number);
+  }
+  const Range kept = Range::sized(round_up(start + guard, alignment), size);
+  for (const Range spare :
+       {Range{start, kept.begin - guard}, Range{kept.end + guard, start + padded}}) {
+    if (!spare.empty()) {
+      os::release(spare);
+    }
+  }
+  auto node = record.extract(0);
+  node.key() = kept.end;
+  node.mapped() = kept.begin;
+  begins_by_end_.insert(std::move(node));
+  return kept.begin;
+}
+
+Status HostBackend::release(Range range) {
+  const auto holder = begins_by_end_.upper_bound(range.begin);
+  const Range whole{holder->second, holder->first};
+  const Bytes guard = os::page_size();
+
+  // A guard may serve two ranges, if one page was released between them.
+  Address kept_below = holder == begins_by_end_.begin() ? 0 : std::prev(holder)->first + guard;
+  kept_below = whole.begin < range.begin ? range.begin + guard : kept_below;
+  const auto next = std::next(holder);
+  Address kept_above = next == begins_by_end_.end() ? kUnlimited : next->second - guard;
+  kept_above = range.end < whole.end ? range.end - guard : kept_above;
+  const Range gone = Range{range.begin - guard, range.end + guard}.within({kept_below, kept_above});
+
+  if (whole.begin < range.begin) {
+    begins_by_end_.emplace(range.begin, whole.begin);
+  }
+  if (const int error_number = gone.empty() ? 0 : os::release(gone); error_number != 0) {
+    if (whole.begin < range.begin) {
+      begins_by_end_.erase(range.begin);
+    }
+    return system_error("cannot release addresses", error_number);
+  }
+  if (range.end < whole.end) {
+    holder->second = range.end;
+  } else {
+    begins_by_end_.erase(holder);
+  }
+  return {};
 }
 
 Status HostBackend::commit(Range range) {

@@ -1,8 +1,9 @@
 #pragma once
 
+#include <map>
+
 #include "backend/backend.hpp"
 #include "backend/host/host_pages.hpp"
-#include "backend/host/reservations.hpp"
 
 namespace ullage::detail {
 
@@ -21,6 +22,9 @@ struct HostOptions {
 };
 
 /// The machine's own memory. Its vacant addresses read as zeros, and cannot be written.
+///
+/// Any part of a reserved range may be released. Each range keeps a readable guard page on either
+/// side, because vector kernels read a few bytes past a block, and under `malloc` they can.
 class HostBackend final : public Backend {
  public:
   explicit HostBackend(const HostOptions& options = {});
@@ -30,7 +34,7 @@ class HostBackend final : public Backend {
   [[nodiscard]] bool has_shared_limit() const noexcept override;
 
   Result<Address> reserve(Bytes size) override;
-  Status release(Range range) override { return reservations_.release(range); }
+  Status release(Range range) override;
   Status commit(Range range) override;
   Status decommit(Range range) override;
   void set_trap(Range range, bool is_set) noexcept override;
@@ -53,7 +57,7 @@ class HostBackend final : public Backend {
   MoveSupport moves_;
   Capabilities capabilities_;
   bool has_strict_overcommit_;
-  Reservations reservations_;
+  std::map<Address, Address> begins_by_end_;  ///< The reserved ranges.
   HostPages pages_;
 };
 

@@ -1,5 +1,3 @@
-#include "backend/host/host_device.hpp"
-
 #include <sys/utsname.h>
 
 #include <atomic>
@@ -7,16 +5,11 @@
 #include <cstring>
 #include <string>
 
+#include "backend/device.hpp"
 #include "backend/host/host_backend.hpp"
 
 namespace ullage::detail {
 namespace {
-
-class FinishedEvent final : public DeviceEvent {
- public:
-  Result<bool> is_done() override { return true; }
-  Status wait() override { return {}; }
-};
 
 /// The host queues nothing, so a mark is reached as it is made.
 class ClockReading final : public Timestamp {
@@ -38,7 +31,6 @@ class HostQueues final : public Queues {
   Result<Stream> create_stream() override { return Stream{to_pointer(++streams_made_)}; }
   Result<StreamLife> admit_stream(Stream /*stream*/) override { return StreamLife::callers; }
   void release_stream(Stream /*stream*/) noexcept override {}
-  Result<std::uint64_t> identify(Stream stream) override { return address_of(stream.handle); }
   Result<Fence> record(Stream /*stream*/) override { return finished_; }
   Status wait(Stream /*stream*/, DeviceEvent& event) override { return event.wait(); }
   Status synchronize(Stream /*stream*/) override { return {}; }
@@ -51,7 +43,7 @@ class HostQueues final : public Queues {
  private:
   /// No driver's handle looks like these.
   std::atomic<Address> streams_made_ = kFirstOpaqueAddress;
-  Fence finished_ = std::make_shared<FinishedEvent>();
+  Fence finished_ = std::make_shared<ClockReading>();
 };
 
 class HostContext final : public DeviceContext {

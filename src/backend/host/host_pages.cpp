@@ -1,8 +1,47 @@
 #include "backend/host/host_pages.hpp"
 
+#include <algorithm>
+#include <cstring>
+#include <new>
+
 #include "backend/host/system_memory.hpp"
 
 namespace ullage::detail {
+namespace {
+
+constexpr std::uint64_t kFewestCallsPerCount = 256;
+constexpr std::uint64_t kCallsPerCountWhenScarce = 4096;
+
+/// Writing zeros beats faulting pages in again, unless the block is then left untouched. glibc bets
+/// on the first up to this size, and on the second above it.
+constexpr Bytes kMostBytesToOverwrite = 32 * kMiB;
+
+void overwrite(Range range) noexcept {
+  std::memset(to_pointer(range.begin), 0, range.size());
+}
+
+void drop_or_overwrite(Range pages) noexcept {
+  // Locked pages cannot be dropped.
+  if (os::drop_pages(pages) != 0) {
+    overwrite(pages);
+  }
+}
+
+void zero_what_is_present(Range pages) noexcept {
+  const Bytes page = os::page_size();
+  const os::PresentPages present = os::find_present(pages);
+  const std::size_t count = pages.size() / page;
+  for (std::size_t first = 0, end = 0; first < count; first = end) {
+    while (end < count && present[end] == present[first]) {
+      ++end;
+    }
+    const Range run{pages.begin + first * page, pages.begin + end * page};
+    // An absent page may still have contents, in swap.
+    (present[first] ? overwrite : drop_or_overwrite)(run);
+  }
+}
+
+}  // namespace
 
 HostPages::HostPages(Bytes large_page, bool allows_huge_pages)
     : large_page_(large_page),
@@ -102,6 +141,45 @@ void HostPages::advise(Range pages, PageState state) noexcept {
   if (mappings_.take()) {
     os::use_huge_pages(pages, state == PageState::huge);
     states_.set(pages, state);
+  }
+}
+
+bool MappingLimit::take() noexcept {
+  const std::lock_guard guard(mutex_);
+  try {
+    if (calls_until_count_ == 0) {
+      count();
+    }
+  } catch (const std::bad_alloc&) {
+    return false;
+  }
+  --calls_until_count_;
+  return !scarce_;
+}
+
+void MappingLimit::count() {
+  constexpr std::uint64_t kUsualLimit = 65530;
+  const std::uint64_t limit = os::mapping_limit().value_or(kUsualLimit);
+  const std::uint64_t left_for_others = limit / 4;
+  const std::uint64_t room = excess_over(limit - left_for_others, os::mapping_count().value_or(0));
+  const std::uint64_t calls = room / os::kMostMappingsPerCall;
+  scarce_ = calls < kFewestCallsPerCount;
+  calls_until_count_ = scarce_ ? kCallsPerCountWhenScarce : calls;
+}
+
+void zero_fill(Range block) noexcept {
+  const Bytes page = os::page_size();
+  const Range pages{block.begin, round_down(block.end, page)};
+  overwrite({pages.end, block.end});
+  if (pages.size() > kMostBytesToOverwrite || !os::reports_presence()) {
+    drop_or_overwrite(pages);
+    return;
+  }
+  const Bytes step = os::kPagesPerQuery * page;
+  for (Address start = pages.begin; start < pages.end;) {
+    const Address end = std::min(round_up(start + 1, step), pages.end);
+    zero_what_is_present({start, end});
+    start = end;
   }
 }
 

@@ -1,11 +1,93 @@
 #pragma once
 
+#include <array>
 #include <atomic>
+#include <cstdint>
+#include <mutex>
+#include <unordered_map>
 
-#include "backend/host/mapping_limit.hpp"
-#include "backend/host/page_states.hpp"
+#include "core/range.hpp"
 
 namespace ullage::detail {
+
+/// What the kernel has been told about one large page of addresses.
+enum class PageState : std::uint8_t {
+  fresh,  ///< Advised to be a huge page, and not used since it was committed.
+  huge,   ///< Advised to be a huge page, and in use.
+  small,  ///< Advised to have small pages.
+  mixed,  ///< Its parts may differ.
+};
+
+/// The state of each large page in a back end's addresses. Threads may work on different pages at
+/// once, but not during `cover`.
+class PageStates {
+ public:
+  explicit PageStates(Bytes large_page) noexcept : page_(large_page) {}
+
+  /// Makes room for the states of these addresses. Call it before any other use of them.
+  void cover(Range range) {
+    for (Address index = range.begin / page_ / kGroup; index <= range.end / page_ / kGroup;
+         ++index) {
+      groups_.try_emplace(index);
+    }
+  }
+
+  PageState& operator[](Address address) noexcept {
+    return groups_.find(address / page_ / kGroup)->second[address / page_ % kGroup];
+  }
+
+  /// Sets the state of the pages that lie wholly in `range`. Those that lie partly in it are mixed.
+  void set(Range range, PageState state) noexcept {
+    for (Address page = round_down(range.begin, page_); page < range.end; page += page_) {
+      const bool is_whole = range.begin <= page && page + page_ <= range.end;
+      (*this)[page] = is_whole ? state : PageState::mixed;
+    }
+  }
+
+  /// Calls `visit(run, key)` for each longest run of whole pages that have the same `key_of(page)`.
+  template <typename KeyOf, typename Visit>
+  void for_each_run(Range pages, KeyOf key_of, Visit visit) const {
+    if (pages.empty()) {
+      return;
+    }
+    Address begin = pages.begin;
+    auto key = key_of(begin);
+    for (Address page = begin + page_; page < pages.end; page += page_) {
+      if (const auto next = key_of(page); next != key) {
+        visit(Range{begin, page}, key);
+        begin = page;
+        key = next;
+      }
+    }
+    visit(Range{begin, pages.end}, key);
+  }
+
+ private:
+  static constexpr std::size_t kGroup = 512;
+
+  Bytes page_;
+  std::unordered_map<Address, std::array<PageState, kGroup>> groups_;
+};
+
+/// Keeps the pool from using up `vm.max_map_count`, which would break `malloc` for everyone.
+///
+/// Counting mappings takes milliseconds, so each count buys as many calls as cannot reach the
+/// limit.
+class MappingLimit {
+ public:
+  /// Whether a call that adds mappings is affordable. If so, it is paid for. Thread-safe.
+  bool take() noexcept;
+
+  /// Makes the next `take()` count again. For when the kernel has refused a call.
+  void invalidate() noexcept { calls_until_count_ = 0; }
+
+ private:
+  void count();
+
+  std::mutex mutex_;
+  std::uint64_t calls_until_count_ = 0;
+  bool scarce_ = false;
+};
 
 /// Tells the kernel how the host's committed pages are used: which should be huge, and which it may
 /// take. The kernel is called only where its advice must change.
@@ -71,5 +153,9 @@ class HostPages {
   PageStates states_;
   MappingLimit mappings_;
 };
+
+/// Zeroes a block of private memory that begins on a page, and brings in no whole page that was not
+/// there. It is not for a file's pages, which keep their contents when they are dropped.
+void zero_fill(Range block) noexcept;
 
 }  // namespace ullage::detail

@@ -72,12 +72,17 @@ bool reports_presence() noexcept;
 /// How much of `range`, which is whole pages, is in memory.
 Bytes bytes_present(Range range) noexcept;
 
-/// `ulimit -v` and `ulimit -d`. On macOS both limit addresses, so the first is the lower of them.
+/// `ulimit -v`. On macOS `ulimit -d` limits addresses too, so it is the lower of the two.
 std::optional<Bytes> address_limit() noexcept;
+
+/// `ulimit -d`, where it limits only writable memory.
 std::optional<Bytes> data_limit() noexcept;
 
 /// Whether the kernel refuses to promise more than it has, as with `vm.overcommit_memory=2`.
 bool has_strict_overcommit();
+
+/// A move can split a mapping in three at each end.
+inline constexpr std::uint64_t kMostMappingsPerCall = 4;
 
 /// `vm.max_map_count`, and how many mappings this process has. macOS has no such limit.
 std::optional<std::uint64_t> mapping_limit();

@@ -22,6 +22,12 @@ constexpr int kAdviseFree = 8;
 
 }  // namespace
 
+int no_replace_flag() noexcept {
+  return kMapFixedNoReplace;
+}
+
+void count_vacant(Bytes /*size*/, bool /*is_gained*/) noexcept {}
+
 std::optional<Bytes> huge_page_size() {
   return read_number("/sys/kernel/mm/transparent_hugepage/hpage_pmd_size");
 }
@@ -31,39 +37,13 @@ bool huge_pages_need_advice() {
   return modes.find("[madvise]") != std::string::npos;
 }
 
-int reserve(Bytes size, Address& address) noexcept {
-  void* start = map_anonymous(Range::sized(0, size), PROT_READ, 0);
-  if (start == MAP_FAILED) {
-    return errno;
-  }
-  address = address_of(start);
-  return 0;
-}
-
-int reserve_if_unused(Range range) noexcept {
-  void* start = map_anonymous(range, PROT_READ, kMapFixedNoReplace);
-  if (start == MAP_FAILED) {
-    return errno;
-  }
-  if (address_of(start) != range.begin) {
-    // Before Linux 4.17 the flag is ignored and the address is a hint.
-    ::munmap(start, range.size());
-    return EEXIST;
-  }
-  return 0;
-}
-
-int release(Range range) noexcept {
-  return outcome(::munmap(to_pointer(range.begin), range.size()));
-}
-
 int make_writable(Range range) noexcept {
   // A writable MAP_FIXED would slip past `ulimit -d`; mprotect is checked against it.
   return outcome(::mprotect(to_pointer(range.begin), range.size(), PROT_READ | PROT_WRITE));
 }
 
 int make_vacant(Range range) noexcept {
-  return map_anonymous(range, PROT_READ, MAP_FIXED) == MAP_FAILED ? errno : 0;
+  return map_afresh(range, PROT_READ);
 }
 
 int drop_pages(Range range) noexcept {
@@ -128,23 +108,12 @@ std::optional<std::uint64_t> mapping_limit() {
 }
 
 std::optional<std::uint64_t> mapping_count() {
-  Result<File> maps = File::open("/proc/self/maps", File::Mode::read);
-  if (!maps) {
-    return std::nullopt;
-  }
   // Read in pieces: near the limit, a buffer for all of it could not be mapped.
   std::uint64_t lines = 0;
-  std::array<char, 4096> buffer{};
-  for (;;) {
-    const Result<std::size_t> count = maps->read(buffer);
-    if (!count) {
-      return std::nullopt;
-    }
-    lines += static_cast<std::uint64_t>(std::count(buffer.data(), buffer.data() + *count, '\n'));
-    if (*count < buffer.size()) {
-      return lines;
-    }
-  }
+  const bool is_read = read_in_pieces("/proc/self/maps", [&](std::string_view piece) {
+    lines += static_cast<std::uint64_t>(std::count(piece.begin(), piece.end(), '\n'));
+  });
+  return is_read ? std::optional(lines) : std::nullopt;
 }
 
 bool has_only_threads(unsigned count) {

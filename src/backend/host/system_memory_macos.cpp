@@ -22,10 +22,6 @@ constexpr Bytes kLargestMapping = 2 * kMiB;
 /// What is reserved here and has no pages. The kernel's one quick figure for addresses counts it.
 constinit std::atomic<Bytes> vacant_bytes = 0;
 
-int map_afresh(Range range, int protection) noexcept {
-  return map_anonymous(range, protection, MAP_FIXED) == MAP_FAILED ? errno : 0;
-}
-
 int map_writable_pieces(Range range) noexcept {
   for (Range piece{range.begin, range.begin}; piece.end < range.end;) {
     piece = {piece.end, std::min(round_up(piece.end + 1, kLargestMapping), range.end)};
@@ -56,44 +52,20 @@ int count_as_vacant(Range range, int error_number) noexcept {
 
 }  // namespace
 
+int no_replace_flag() noexcept {
+  return 0;
+}
+
+void count_vacant(Bytes size, bool is_gained) noexcept {
+  vacant_bytes += is_gained ? size : 0 - size;
+}
+
 std::optional<Bytes> huge_page_size() {
   return std::nullopt;
 }
 
 bool huge_pages_need_advice() {
   return false;
-}
-
-int reserve(Bytes size, Address& address) noexcept {
-  void* start = map_anonymous(Range::sized(0, size), PROT_READ, 0);
-  if (start == MAP_FAILED) {
-    return errno;
-  }
-  address = address_of(start);
-  vacant_bytes += size;
-  return 0;
-}
-
-int reserve_if_unused(Range range) noexcept {
-  // The address is a hint, which the kernel follows if it can.
-  void* start = map_anonymous(range, PROT_READ, 0);
-  if (start == MAP_FAILED) {
-    return errno;
-  }
-  if (address_of(start) != range.begin) {
-    ::munmap(start, range.size());
-    return EEXIST;
-  }
-  vacant_bytes += range.size();
-  return 0;
-}
-
-int release(Range range) noexcept {
-  const int error_number = outcome(::munmap(to_pointer(range.begin), range.size()));
-  if (error_number == 0) {
-    vacant_bytes -= range.size();
-  }
-  return error_number;
 }
 
 int make_writable(Range range) noexcept {

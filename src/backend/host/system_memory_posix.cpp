@@ -26,6 +26,38 @@ const bool presence_is_reported = calls_an_untouched_page_absent();
 
 }  // namespace
 
+int reserve(Bytes size, Address& address) noexcept {
+  void* start = map_anonymous(Range::sized(0, size), PROT_READ, 0);
+  if (start == MAP_FAILED) {
+    return errno;
+  }
+  address = address_of(start);
+  count_vacant(size, /*is_gained=*/true);
+  return 0;
+}
+
+int reserve_if_unused(Range range) noexcept {
+  void* start = map_anonymous(range, PROT_READ, no_replace_flag());
+  if (start == MAP_FAILED) {
+    return errno;
+  }
+  if (address_of(start) != range.begin) {
+    // On macOS, and before Linux 4.17, the address is only a hint.
+    ::munmap(start, range.size());
+    return EEXIST;
+  }
+  count_vacant(range.size(), /*is_gained=*/true);
+  return 0;
+}
+
+int release(Range range) noexcept {
+  const int error_number = outcome(::munmap(to_pointer(range.begin), range.size()));
+  if (error_number == 0) {
+    count_vacant(range.size(), /*is_gained=*/false);
+  }
+  return error_number;
+}
+
 void reset_attributes(Range range) noexcept {
   ::mprotect(to_pointer(range.begin), range.size(), PROT_READ | PROT_WRITE);
   ::munlock(to_pointer(range.begin), range.size());

@@ -40,7 +40,7 @@ using Ticket = std::shared_ptr<const Submission>;
 /// buffer instead would miss the caller's own, and would never end if that buffer failed.
 class CommandStream {
  public:
-  /// Makes a queue too, unless it is given one.
+  /// Makes a stream on `queue`, or on a new queue if that is null.
   static Result<std::shared_ptr<CommandStream>> create(const Gpu& gpu, Object queue = nullptr);
 
   CommandStream(Owned queue, Owned event) noexcept
@@ -48,7 +48,7 @@ class CommandStream {
 
   [[nodiscard]] Object queue() const noexcept { return queue_.get(); }
 
-  /// Waits first, if the stream is too far behind.
+  /// Commits a command buffer. It waits first if the stream is too far behind.
   Result<Ticket> submit(const Work& work);
 
   /// Whether the submission, and so all earlier work, is over.
@@ -64,7 +64,7 @@ class CommandStream {
   /// Reports any unreported failure, without waiting.
   Status take_failure();
 
-  /// Submits and finishes.
+  /// Submits work, waits for it, and reports any failure once.
   Status run(const Work& work);
 
  private:

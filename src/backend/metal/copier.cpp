@@ -2,10 +2,12 @@
 
 #include <algorithm>
 #include <array>
+#include <cstddef>
 #include <cstring>
 #include <vector>
 
-#include "backend/metal/staging_ring.hpp"
+#include "backend/metal/command_stream.hpp"
+#include "core/errors.hpp"
 #include "core/range.hpp"
 
 namespace ullage::detail::metal {
@@ -13,6 +15,53 @@ namespace {
 
 /// Blits of 4 GiB have been seen to do nothing, and to report no error.
 constexpr Bytes kLargestBlit = kGiB;
+
+/// The shared buffers that one copy passes through, so that the host moves one piece while the GPU
+/// moves another. Command buffers keep them alive after the ring has gone.
+class StagingRing {
+ public:
+  static constexpr std::size_t kSlots = 3;
+  static constexpr Bytes kLargestPiece = 2 * kMiB;
+
+  struct Slot {
+    Owned buffer;
+    std::byte* bytes = nullptr;
+    Ticket last_use;
+  };
+
+  /// `size` is that of the whole copy, in whole words.
+  StagingRing(const Gpu& gpu, Bytes size) noexcept
+      : gpu_(gpu),
+        size_(size),
+        piece_(std::min({size, kLargestPiece, round_down(gpu.largest_buffer, kWord)})) {}
+
+  Status allocate() {
+    for (std::size_t piece = 0; piece < std::min(kSlots, pieces()); ++piece) {
+      Result<Owned> buffer = make_buffer(gpu_, size_of(piece), Storage::shared);
+      if (!buffer) {
+        return buffer.error();
+      }
+      slots_[piece].bytes = static_cast<std::byte*>(send(buffer->get(), kContents));
+      slots_[piece].buffer = std::move(*buffer);
+    }
+    return {};
+  }
+
+  [[nodiscard]] std::size_t pieces() const noexcept {
+    return size_ == 0 ? 0 : (size_ + piece_ - 1) / piece_;
+  }
+  [[nodiscard]] Bytes offset_of(std::size_t piece) const noexcept { return piece * piece_; }
+  [[nodiscard]] Bytes size_of(std::size_t piece) const noexcept {
+    return std::min(piece_, size_ - offset_of(piece));
+  }
+  [[nodiscard]] Slot& slot_of(std::size_t piece) noexcept { return slots_[piece % kSlots]; }
+
+ private:
+  const Gpu& gpu_;
+  const Bytes size_;
+  const Bytes piece_;
+  std::array<Slot, kSlots> slots_;
+};
 
 /// A destination's bytes as whole words, with the odd bytes before and after them.
 struct Parts {
@@ -48,15 +97,13 @@ Work filling(End to, Bytes size, std::byte value) {
   }};
 }
 
-Status submit_noting(CommandStream& stream, const Work& work, Ticket* noted = nullptr) {
+/// Submits work on a slot's buffer, as that slot's last use.
+Status submit_on(StagingRing::Slot& slot, CommandStream& stream, const Work& work) {
   const Result<Ticket> ticket = stream.submit(work);
-  if (!ticket) {
-    return ticket.error();
+  if (ticket) {
+    slot.last_use = *ticket;
   }
-  if (noted != nullptr) {
-    *noted = *ticket;
-  }
-  return {};
+  return status_of(ticket);
 }
 
 }  // namespace
@@ -72,7 +119,7 @@ Status Copier::copy(End from, End to, Bytes size) {
     status = copy_by_host(from.after(size - tail), to.after(size - tail), tail);
   }
   if (status && body > 0) {
-    status = submit_noting(*stream_, copying(from.after(head), to.after(head), body));
+    status = status_of(stream_->submit(copying(from.after(head), to.after(head), body)));
   }
   return status;
 }
@@ -86,7 +133,7 @@ Status Copier::fill(End to, Bytes size, std::byte value) {
     status = copy_by_host({.host = word.data()}, to.after(size - tail), tail);
   }
   if (status && body > 0) {
-    status = submit_noting(*stream_, filling(to.after(head), body, value));
+    status = status_of(stream_->submit(filling(to.after(head), body, value)));
   }
   return status;
 }
@@ -136,7 +183,7 @@ Status Copier::read(End from, std::span<std::byte> to) {
       StagingRing::Slot& slot = ring.slot_of(queued);
       const End source{from.buffer, words.begin + ring.offset_of(queued)};
       const Bytes size = ring.size_of(queued);
-      status = submit_noting(*stream_, copying(source, {slot.buffer.get()}, size), &slot.last_use);
+      status = submit_on(slot, *stream_, copying(source, {slot.buffer.get()}, size));
     }
     if (status) {
       status = stream_->finish(*ring.slot_of(piece).last_use);
@@ -174,8 +221,7 @@ Status Copier::write_words(std::span<const std::byte> from, End to) {
       const Bytes offset = ring.offset_of(piece);
       const Bytes size = ring.size_of(piece);
       std::memcpy(slot.bytes, from.data() + offset, std::min(size, from.size() - offset));
-      status = submit_noting(*stream_, copying({slot.buffer.get()}, to.after(offset), size),
-                             &slot.last_use);
+      status = submit_on(slot, *stream_, copying({slot.buffer.get()}, to.after(offset), size));
     }
   }
   return status;

@@ -3,7 +3,7 @@
 #include <exception>
 #include <vector>
 
-#include "core/range.hpp"
+#include "core/errors.hpp"
 
 namespace ullage::detail::metal {
 namespace {
@@ -69,10 +69,6 @@ void MetalQueues::release_stream(Stream stream) noexcept {
   drop_finished();
 }
 
-Result<std::uint64_t> MetalQueues::identify(Stream stream) {
-  return address_of(stream.handle);
-}
-
 Status MetalQueues::synchronize(Stream stream) {
   const Result<std::shared_ptr<CommandStream>> found = find(stream);
   // The caller's own work may be the last on the queue, so it takes a new buffer to cover it.
@@ -105,12 +101,8 @@ Status MetalQueues::wait(Stream stream, DeviceEvent& event) {
     return event.wait();
   }
   const Result<std::shared_ptr<CommandStream>> found = find(stream);
-  if (!found) {
-    return found.error();
-  }
-  const Result<Ticket> ticket =
-      (*found)->submit({.awaited = std::make_shared<Mark>(mark->stream, mark->ticket)});
-  return ticket ? Status() : ticket.error();
+  const Work work{.awaited = std::make_shared<Mark>(mark->stream, mark->ticket)};
+  return found ? status_of((*found)->submit(work)) : found.error();
 }
 
 Status MetalQueues::synchronize_all() {

@@ -16,7 +16,6 @@ class MetalQueues final : public Queues {
   Result<Stream> create_stream() override;
   Result<StreamLife> admit_stream(Stream stream) override;
   void release_stream(Stream stream) noexcept override;
-  Result<std::uint64_t> identify(Stream stream) override;
   Status synchronize(Stream stream) override;
   Result<std::unique_ptr<Timestamp>> record_time(Stream stream) override;
   Result<Fence> record(Stream stream) override;

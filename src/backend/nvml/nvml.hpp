@@ -22,7 +22,7 @@ bool is_available();
 /// What NVIDIA's management library says of a device, which needs no context. Thread-safe.
 Usage read(const Uuid& uuid);
 
-/// Unset if this process is not listed, as in a container.
+/// What NVML lists under this process's id. Unset if that is not listed, as in a container.
 std::optional<Bytes> bytes_under_own_pid(const Usage& usage);
 
 /// Finds this process among NVML's, which in a container have ids that we do not know. There it is

@@ -12,12 +12,7 @@ Result<Api> Api::load() {
   }
   Api api;
   const char* missing = nullptr;
-  const auto find = [&](auto& function) {
-    if (!library->find(function.name, function.call)) {
-      missing = function.name;
-    }
-  };
-#define ULLAGE_FIND(name, signature) find(api.name);
+#define ULLAGE_FIND(name, signature) library->bind(#name, api.name, missing);
   ULLAGE_OPENCL_FUNCTIONS(ULLAGE_FIND)
 #undef ULLAGE_FIND
   if (missing != nullptr) {

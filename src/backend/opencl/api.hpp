@@ -6,6 +6,7 @@
 
 #include "backend/shared_library.hpp"
 #include "core/bytes.hpp"
+#include "core/errors.hpp"
 
 // The part of OpenCL 1.2 that we use. A test checks every line of it against Khronos's headers.
 
@@ -106,7 +107,7 @@ struct Api {
   static Result<Api> load();
 
 // NOLINTNEXTLINE(bugprone-macro-parentheses)
-#define ULLAGE_DECLARE(name, signature) DriverFunction<signature> name{#name};
+#define ULLAGE_DECLARE(name, signature) DriverFunction<signature> name{};
   ULLAGE_OPENCL_FUNCTIONS(ULLAGE_DECLARE)
 #undef ULLAGE_DECLARE
 };
@@ -128,10 +129,7 @@ template <typename Signature, typename... Arguments>
 Result<void*> make(const DriverFunction<Signature>& function, Arguments... arguments) {
   Code code = kSuccess;
   void* made = function.call(arguments..., &code);
-  if (const Status status = check(function.name, code); !status) {
-    return status.error();
-  }
-  return made;
+  return result_of(check(function.name, code), made);
 }
 
 /// Waits for an event, and gives the outcome of its command.

@@ -1,5 +1,3 @@
-#include "backend/opencl/opencl_device.hpp"
-
 #include <algorithm>
 #include <array>
 #include <bit>
@@ -7,13 +5,102 @@
 
 #include <fmt/format.h>
 
+#include "backend/device.hpp"
 #include "backend/nvml/nvml.hpp"
-#include "backend/opencl/opencl_context.hpp"
+#include "backend/opencl/buffers.hpp"
+#include "backend/opencl/opencl_queues.hpp"
+#include "backend/stored_slabs.hpp"
 #include "core/text.hpp"
 
 namespace ullage::detail {
 namespace opencl {
 namespace {
+
+constexpr Boolean kNotBlocking = 0;
+
+class OpenClContext final : public DeviceContext {
+ public:
+  explicit OpenClContext(const Target& target) noexcept : target_(target), api_(*target.api) {}
+
+  Queues& queues() noexcept override { return queues_; }
+
+  Result<Memory> open_memory(const MemoryRequest& request) override {
+    const Bytes alignment = target_.alignment;
+    if (request.kind == MemoryKind::device) {
+      return Memory(std::make_unique<StoredSlabs<Buffers>>(
+          buffers_, alignment, target_.largest_buffer, request.check_room));
+    }
+    if (request.kind == MemoryKind::pinned) {
+      const Bytes largest = excess_over(target_.largest_buffer, alignment);
+      return Memory(std::make_unique<StoredSlabs<PinnedBuffers>>(pinned_, alignment, largest,
+                                                                 request.check_room));
+    }
+    return Error(ErrorCode::unavailable, "OpenCL has only device and pinned memory");
+  }
+
+  [[nodiscard]] void* native_context() const noexcept override { return target_.context; }
+
+  Result<NativeBlock> native_block(Range block) override {
+    const bool is_pinned = block.begin < kFirstOpaqueAddress;
+    const Result<Buffer> handle = is_pinned ? to_pointer(block.begin) : buffers_.of_block(block);
+    if (!handle) {
+      return handle.error();
+    }
+    return NativeBlock{*handle};
+  }
+
+  Status upload(std::span<const std::byte> from, Place to, Stream stream) override {
+    return enqueue(api_.clEnqueueWriteBuffer, stream, to.block, kNotBlocking, to.offset,
+                   from.size(), from.data());
+  }
+
+  Status download(Place from, std::span<std::byte> to, Stream stream) override {
+    return enqueue(api_.clEnqueueReadBuffer, stream, from.block, kNotBlocking, from.offset,
+                   to.size(), to.data());
+  }
+
+  Status fill(Place place, Bytes size, std::byte value, Stream stream) override {
+    // The longest pattern is the fastest, and must divide both the offset and the size.
+    std::array<std::byte, 128> pattern{};
+    pattern.fill(value);
+    const Bytes length = Bytes{1} << std::countr_zero(place.offset | size | pattern.size());
+    return enqueue(api_.clEnqueueFillBuffer, stream, place.block, pattern.data(), length,
+                   place.offset, size);
+  }
+
+  Status copy(DeviceContext& /*source*/, Place from, Place to, Bytes size, Stream stream) override {
+    const Result<Buffer> destination = buffers_.of_block(to.block);
+    if (!destination) {
+      return destination.error();
+    }
+    return enqueue(api_.clEnqueueCopyBuffer, stream, from.block, *destination, from.offset,
+                   to.offset, size);
+  }
+
+  bool gains_from_staging(const std::byte* host) override {
+    return !target_.is_unified && !pinned_.contains(address_of(host));
+  }
+
+ private:
+  /// Queues a command on the block's sub-buffer, and sets it going.
+  template <typename Signature, typename... Arguments>
+  Status enqueue(const DriverFunction<Signature>& command, Stream stream, Range block,
+                 Arguments... arguments) {
+    const Result<Buffer> buffer = buffers_.of_block(block);
+    if (!buffer) {
+      return buffer.error();
+    }
+    Queue queue = queues_.queue_of(stream);
+    const Status status = call(command, queue, *buffer, arguments..., 0U, nullptr, nullptr);
+    return status ? call(api_.clFlush, queue) : status;
+  }
+
+  Target target_;
+  const Api& api_;
+  OpenClQueues queues_{target_};
+  Buffers buffers_{target_};
+  PinnedBuffers pinned_{target_};
+};
 
 class OpenClDriver final : public DeviceDriver {
  public:

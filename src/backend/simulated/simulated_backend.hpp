@@ -17,13 +17,40 @@ class SimulatedBackend final : public Backend {
   explicit SimulatedBackend(const SimulatedDevice& device = {}) noexcept : device_(device) {}
 
   [[nodiscard]] Capabilities capabilities() const noexcept override { return device_.capabilities; }
-  [[nodiscard]] Bytes address_room() const override;
 
-  Result<Address> reserve(Bytes size) override;
-  Status release(Range range) override;
-  Status commit(Range range) override;
-  Status decommit(Range range) override;
-  MoveOutcome move(Range from, Address to) override;
+  [[nodiscard]] Bytes address_room() const override {
+    return device_.address_space == kUnlimited ? kUnlimited : device_.address_space - reserved_;
+  }
+
+  Result<Address> reserve(Bytes size) override {
+    if (size > address_room() || size > kMaxSize - next_address_) {
+      return Error(ErrorCode::out_of_memory, "the simulated device has no more addresses");
+    }
+    const Address address = next_address_;
+    next_address_ += size;
+    reserved_ += size;
+    return address;
+  }
+
+  Status release(Range range) override {
+    reserved_ -= range.size();
+    return {};
+  }
+
+  Status commit(Range range) override {
+    if (range.size() > device_.capacity - committed_) {
+      return Error(ErrorCode::out_of_memory, "the simulated device is full");
+    }
+    committed_ += range.size();
+    return {};
+  }
+
+  Status decommit(Range range) override {
+    committed_ -= range.size();
+    return {};
+  }
+
+  MoveOutcome move(Range /*from*/, Address /*to*/) override { return MoveOutcome::moved; }
 
  private:
   SimulatedDevice device_;

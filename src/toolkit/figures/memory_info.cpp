@@ -5,7 +5,7 @@
 #include <fmt/format.h>
 
 #include "backend/amd_architectures.hpp"
-#include "core/rounding.hpp"
+#include "core/text.hpp"
 #include "process/device_state.hpp"
 #include "system/device_memory.hpp"
 #include "toolkit/figures/frameworks.hpp"

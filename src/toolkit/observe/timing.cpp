@@ -5,7 +5,7 @@
 
 #include <fmt/format.h>
 
-#include "core/rounding.hpp"
+#include "core/text.hpp"
 #include "ullage/framework.hpp"
 
 namespace ullage {

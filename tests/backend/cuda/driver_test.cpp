@@ -2,7 +2,7 @@
 
 #include <gmock/gmock.h>
 
-#include "backend/cuda/cuda_device.hpp"
+#include "backend/device.hpp"
 #include "doubles/cuda/control.hpp"
 
 namespace ullage::detail {

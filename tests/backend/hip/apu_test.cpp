@@ -1,6 +1,6 @@
 // An APU's figures, from HIP's double and a made-up /sys and /proc.
 
-#include "backend/hip/hip_device.hpp"
+#include "backend/device.hpp"
 #include "backend/hip/rocm.hpp"
 #include "support/scratch_folder.hpp"
 #include "system/device_memory.hpp"

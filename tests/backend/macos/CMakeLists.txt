@@ -7,9 +7,8 @@ target_include_directories(macos_tests PRIVATE ${PROJECT_SOURCE_DIR})
 if(NOT APPLE)
   # The list has all that the tests use of these layers, so none of Linux's versions is linked.
   set(host_sources
-    backend/host/host_backend.cpp backend/host/mapping_limit.cpp
-    backend/host/refusal_reason.cpp backend/host/system_memory_macos.cpp
-    backend/host/system_memory_posix.cpp backend/host/host_pages.cpp backend/host/reservations.cpp
+    backend/host/host_backend.cpp backend/host/host_pages.cpp
+    backend/host/system_memory_macos.cpp backend/host/system_memory_posix.cpp
     system/cgroup.cpp system/host_memory_macos.cpp system/outside_growth.cpp)
   list(TRANSFORM host_sources PREPEND ${PROJECT_SOURCE_DIR}/src/)
   target_sources(macos_tests PRIVATE

@@ -1,4 +1,4 @@
-#include "core/spin_lock.hpp"
+#include "core/locks.hpp"
 
 #include <chrono>
 #include <thread>
@@ -17,6 +17,8 @@ void relax_processor() noexcept {
 #endif
 }
 
+thread_local int bypass_depth = 0;
+
 }  // namespace
 
 void SpinLock::wait_and_lock() noexcept {
@@ -31,6 +33,18 @@ void SpinLock::wait_and_lock() noexcept {
     // The holder is in a driver call, or is not running and may need this core.
     std::this_thread::sleep_for(kNap);
   }
+}
+
+void PoolBypass::begin() noexcept {
+  ++bypass_depth;
+}
+
+void PoolBypass::end() noexcept {
+  --bypass_depth;
+}
+
+bool PoolBypass::is_active() noexcept {
+  return bypass_depth != 0;
 }
 
 }  // namespace ullage::detail

@@ -3,8 +3,11 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "core/range.hpp"
+
+// What Linux's /proc says about a job's processes.
 
 namespace ullage::detail {
 
@@ -15,11 +18,12 @@ struct MemoryUse {
   Bytes mapped = 0;     ///< Files other than code, such as weights.
   Bytes shared = 0;     ///< Shared memory.
   Bytes code = 0;
-  std::string largest_file;  ///< Of those in `mapped`.
+  std::string largest_file;  ///< The path of the file that adds most to `mapped`.
 
-  /// The first figure divides each page among the processes that share it, and so does the second,
-  /// which has what is spilled too.
+  /// Memory outside the pool, with each page divided among the processes that share it.
   Bytes share_outside_pool = 0;
+
+  /// The pool's memory and what it has spilled, with each page divided among those that share it.
   Bytes share_in_pool = 0;
 
   [[nodiscard]] Bytes data() const noexcept { return pool + anonymous + mapped + shared; }
@@ -27,5 +31,8 @@ struct MemoryUse {
 
 /// `smaps` is the text of Linux's file of that name. `pool` has the pool's addresses.
 MemoryUse classify_mappings(std::string_view smaps, std::span<const Range> pool);
+
+/// `root` and every living process below it.
+std::vector<int> process_tree(int root);
 
 }  // namespace ullage::detail
