@@ -26,7 +26,7 @@ Result<std::unique_ptr<Backup>> Backup::make(std::span<const Range> ranges, cons
 
 Backup::~Backup() {
   if (!memory_.empty()) {
-    os::release(memory_);
+    os::give_back_memory(memory_);
   }
 }
 

@@ -114,8 +114,11 @@ void FileBackend::after_fork(bool in_child) noexcept {
   if (in_child) {
     adopt_copy();
   }
-  if (!copy_in_memory_.empty()) {
+  // The child has made its copy vacant already, a page at a time.
+  if (!copy_in_memory_.empty() && in_child) {
     os::release(copy_in_memory_);
+  } else if (!copy_in_memory_.empty()) {
+    os::give_back_memory(copy_in_memory_);
   }
   copy_in_memory_ = {};
   copy_in_file_.reset();

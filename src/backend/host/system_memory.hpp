@@ -128,8 +128,14 @@ inline ProcessMemory memory_of(std::optional<int> pid = std::nullopt) {
   return ProcessMemoryGauge(pid).read().value_or(ProcessMemory{});
 }
 
-/// Writable memory of the process's own, for `release` to give back.
+/// Writable memory of the process's own, for `give_back_memory` to give back.
 Result<Range> take_memory(Bytes size);
+
+/// Frees writable memory and its addresses. `release` alone is for addresses that are vacant.
+inline void give_back_memory(Range range) noexcept {
+  make_vacant(range);
+  release(range);
+}
 
 /// How much more `ulimit -v` lets the process map, or `kUnlimited`.
 inline Bytes address_room() {

@@ -102,7 +102,7 @@ Result<Range> take_memory(Bytes size) {
       use_huge_pages(range, true);
       return range;
     }
-    release(range);
+    give_back_memory(range);
   }
   return system_error("cannot take the host's memory", error_number);
 }

@@ -93,6 +93,15 @@ TEST_F(MacosHost, OnlyGrowthOutsideThePoolIsReported) {
   EXPECT_EQ(elsewhere.back(), 'x');
 }
 
+TEST_F(MacosHost, MemoryThatWasTakenAndGivenBackIsNoLongerWritable) {
+  SKIP_IF_SANITIZED();
+  const Bytes before = os::memory_of().writable;
+  const Range taken = os::take_memory(64 * kMiB).value();
+  EXPECT_GT(os::memory_of().writable, before + 60 * kMiB);
+  os::give_back_memory(taken);
+  EXPECT_LT(os::memory_of().writable, before + 4 * kMiB);
+}
+
 TEST_F(MacosHost, APoolStaysWithinItsBudgetAndGivesEverythingBack) {
   PoolCore pool(backend, {.budget = {testing::kBusyBudget}});
   std::vector<Block> blocks;
