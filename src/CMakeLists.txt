@@ -60,8 +60,7 @@ ullage_layer(job
   settings.cpp trace_files.cpp unpooled_blocks.cpp)
 ullage_layer(process
   background_thread.cpp budget_follower.cpp caches.cpp device_pool.cpp device_state.cpp devices.cpp
-  gpu_account.cpp host_pools.cpp idle_watcher.cpp job.cpp library_copies.cpp next_tier.cpp
-  pauser.cpp)
+  gpu_account.cpp host_pools.cpp idle_watcher.cpp job.cpp next_tier.cpp pauser.cpp)
 ullage_layer(api
   c_api.cpp c_device_api.cpp c_support.cpp device.cpp device_timer.cpp memory_resource.cpp pool.cpp
   tag.cpp)

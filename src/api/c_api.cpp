@@ -4,7 +4,6 @@
 #include <climits>
 
 #include "api/c_support.hpp"
-#include "api/c_types.hpp"
 #include "core/tags.hpp"
 #include "core/version.hpp"
 #include "ullage/tag.hpp"

@@ -1,7 +1,6 @@
 // The C interface to devices, streams and transfers.
 
 #include "api/c_support.hpp"
-#include "api/c_types.hpp"
 
 struct ullage_held_stream {
   ullage::HeldStream stream;

@@ -4,12 +4,18 @@
 #include <exception>
 #include <new>
 #include <span>
+#include <string>
 #include <string_view>
 
-#include "ullage/result.hpp"
+#include "pool/block_access.hpp"
+#include "ullage/pool.hpp"
 #include "ullage/ullage.h"
 
-// What every function of the C interface needs: errors as codes, and structs that grow.
+// What every function of the C interface needs: handles, errors as codes, and structs that grow.
+
+struct ullage_pool {
+  ullage::Pool pool;
+};
 
 namespace ullage::detail {
 
@@ -47,5 +53,33 @@ Status read_growable(const void* theirs, std::span<std::byte> ours, std::string_
 
 /// Copies as much of our struct as the caller's has room for, and sets its size to that.
 Status write_growable(std::span<const std::byte> ours, void* theirs, std::string_view name);
+
+template <typename T>
+T& required(T* pointer, const char* name) {
+  if (pointer == nullptr) [[unlikely]] {
+    throw Error(ErrorCode::invalid_argument, std::string(name) + " is NULL");
+  }
+  return *pointer;
+}
+
+/// `make` gives a `Result` of what the handle holds.
+template <typename Handle, typename Make>
+ullage_status make_handle(Handle** out_handle, const char* name, Make make) noexcept {
+  return guarded([&] {
+    required(out_handle, name) = nullptr;
+    const auto made = make().value();
+    *out_handle = new Handle{made};  // NOLINT(bugprone-unhandled-exception-at-new): guarded.
+    return ULLAGE_OK;
+  });
+}
+
+inline const Pool& pool_of(const ullage_pool* handle) {
+  return required(handle, "pool").pool;
+}
+
+inline Block block_of(const ullage_block* given) {
+  const ullage_block& block = required(given, "block");
+  return BlockAccess::make(block.opaque[0], block.size, block.opaque[1], block.opaque[2]);
+}
 
 }  // namespace ullage::detail

@@ -11,8 +11,8 @@
 #include "job/settings.hpp"
 #include "process/device_pool.hpp"
 #include "process/devices.hpp"
+#include "process/gpu_account.hpp"
 #include "process/host_pools.hpp"
-#include "process/library_copies.hpp"
 #include "system/device_memory.hpp"
 
 namespace ullage::detail {
@@ -101,8 +101,12 @@ Result<DeviceMemory> DeviceState::memory() {
   if (!figures) {
     return figures.error();
   }
-  const OwnMemory own = memory_in_pools(*this);
+  OwnMemory own = memory_in_pools(*this);
   if (!is_host_) {
+    // The pool still has the segments of a `MemPool` that is asleep, but the device does not.
+    const Bytes asleep = GpuAccount::of(info_.name).asleep();
+    own.resident = excess_over(own.resident, asleep);
+    own.live = excess_over(own.live, asleep);
     return account_for(*figures, own, info_.unified ? host_memory_for_gpus() : std::nullopt);
   }
   figures->this_process =
@@ -141,32 +145,24 @@ Result<std::shared_ptr<DevicePool>> DeviceState::shared_pool(MemoryKind kind) {
 }
 
 void DeviceState::add(DevicePool& pool) {
-  if (is_host_) {
-    HostPools::instance().add(pool);
-    return;
-  }
-  const std::lock_guard guard(pools_mutex_);
-  pools_.push_back(&pool);
+  const std::lock_guard guard(pool_list().mutex);
+  pool_list().pools.push_back(&pool);
 }
 
 void DeviceState::remove(DevicePool& pool) noexcept {
-  if (is_host_) {
-    HostPools::instance().remove(pool);
-    return;
-  }
-  const std::lock_guard guard(pools_mutex_);
-  std::erase(pools_, &pool);
+  const std::lock_guard guard(pool_list().mutex);
+  std::erase(pool_list().pools, &pool);
 }
 
 void DeviceState::for_each_pool(const std::function<void(DevicePool&)>& visit) {
-  if (is_host_) {
-    HostPools::instance().for_each(visit);
-    return;
-  }
-  const std::lock_guard guard(pools_mutex_);
-  for (DevicePool* pool : pools_) {
+  const std::lock_guard guard(pool_list().mutex);
+  for (DevicePool* pool : pool_list().pools) {
     visit(*pool);
   }
+}
+
+PoolList& DeviceState::pool_list() {
+  return is_host_ ? HostPools::instance().list : own_pools_;
 }
 
 std::optional<HostMemory> host_memory_for_gpus() {

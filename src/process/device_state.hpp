@@ -26,6 +26,12 @@ struct OpenDevice {
   Staging staging{*context, streams};
 };
 
+/// The pools on one device.
+struct PoolList {
+  PoolLock<> mutex;  ///< No pool is made or destroyed while it is held.
+  std::vector<DevicePool*> pools;
+};
+
 /// What a `Device` handle points at. It is never destroyed, so that frees work during exit.
 class DeviceState {
  public:
@@ -56,6 +62,8 @@ class DeviceState {
   void for_each_pool(const std::function<void(DevicePool&)>& visit);
 
  private:
+  PoolList& pool_list();
+
   const DeviceInfo info_;
   const bool is_host_;
   const ForkWitness witness_;
@@ -68,8 +76,7 @@ class DeviceState {
   // A GPU's pools. The host's are in `HostPools`, which carries them through a fork.
   std::mutex shared_pool_mutex_;
   std::map<MemoryKind, std::shared_ptr<DevicePool>> shared_pools_;
-  std::mutex pools_mutex_;
-  std::vector<DevicePool*> pools_;
+  PoolList own_pools_;
 };
 
 /// The host's memory, less the pages that its pools were promised and have yet to touch.

@@ -23,4 +23,8 @@ std::vector<DeviceState*> default_gpus();
 
 bool has_gpu_backends() noexcept;
 
+/// Fails, naming both, if another copy of libullage was loaded before this one. The process's
+/// shared pools belong to the first: a second set would double every budget.
+Status check_this_is_the_first_copy();
+
 }  // namespace ullage::detail

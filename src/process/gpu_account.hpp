@@ -68,6 +68,9 @@ class GpuAccount {
   /// What the process holds, by the last measure and the allocator's changes since.
   [[nodiscard]] Bytes held() const;
 
+  /// What the allocator has reserved, but a `MemPool`'s owner had given back at the last measure.
+  [[nodiscard]] Bytes asleep() const noexcept { return asleep_; }
+
   /// What the budget leaves for the tensors' allocator, or `kUnlimited`.
   [[nodiscard]] Bytes room() const;
 
@@ -91,7 +94,7 @@ class GpuAccount {
   std::atomic<Bytes> total_ = 0;
   std::atomic<Bytes> budget_ = kUnlimited;
   std::atomic<Bytes> outside_ = 0;  ///< The context and libraries; 0 until they are measured.
-  std::atomic<Bytes> asleep_ = 0;   ///< Reserved, but a `MemPool`'s owner has given its pages back.
+  std::atomic<Bytes> asleep_ = 0;
   std::atomic<Bytes> others_ = 0;   ///< What other processes held, when that was last known.
   std::atomic<bool> knows_others_ = false;
   std::atomic<DeviceReporter*> reporter_ = nullptr;

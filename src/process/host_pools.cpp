@@ -28,23 +28,6 @@ HostPools::HostPools() {
           [] { instance().after_fork(true); });
 }
 
-void HostPools::add(DevicePool& pool) {
-  const std::lock_guard guard(mutex_);
-  pools_.push_back(&pool);
-}
-
-void HostPools::remove(DevicePool& pool) noexcept {
-  const std::lock_guard guard(mutex_);
-  std::erase(pools_, &pool);
-}
-
-void HostPools::for_each(const std::function<void(DevicePool&)>& visit) {
-  const std::lock_guard guard(mutex_);
-  for (DevicePool* pool : pools_) {
-    visit(*pool);
-  }
-}
-
 Result<std::shared_ptr<DevicePool>> HostPools::shared_pool() {
   const std::lock_guard guard(shared_pool_mutex_);
   if (shared_pool_) {
@@ -90,8 +73,8 @@ void HostPools::watch(Bytes size) noexcept {
 }
 
 std::optional<std::chrono::microseconds> HostPools::poll() noexcept {
-  const std::lock_guard guard(mutex_);
-  const std::optional<std::chrono::microseconds> pause = watcher_->poll(pools_);
+  const std::lock_guard guard(list.mutex);
+  const std::optional<std::chrono::microseconds> pause = watcher_->poll(list.pools);
   is_watching_ = pause.has_value();
   return pause;
 }
@@ -112,11 +95,11 @@ void HostPools::before_fork() noexcept {
   thread_mutex_.lock();
   end_thread();
   shared_pool_mutex_.lock();
-  mutex_.lock();
+  list.mutex.lock();
   if (job_) {
     job_->measure_presence();
   }
-  for (DevicePool* pool : pools_) {
+  for (DevicePool* pool : list.pools) {
     pool->lock_for_fork();
   }
   if (job_) {
@@ -128,13 +111,13 @@ void HostPools::after_fork(bool in_child) noexcept {
   if (job_) {
     job_->after_fork();
   }
-  for (DevicePool* pool : pools_) {
+  for (DevicePool* pool : list.pools) {
     pool->unlock_after_fork(in_child);
   }
   if (job_ && in_child) {
     job_->restart_in_child();
   }
-  mutex_.unlock();
+  list.mutex.unlock();
   shared_pool_mutex_.unlock();
   thread_mutex_.unlock();
   pausing_mutex().unlock();

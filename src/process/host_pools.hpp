@@ -1,11 +1,9 @@
 #pragma once
 
 #include <atomic>
-#include <functional>
 #include <memory>
 #include <mutex>
 #include <optional>
-#include <vector>
 
 #include "process/background_thread.hpp"
 #include "process/device_pool.hpp"
@@ -20,10 +18,6 @@ class HostPools {
  public:
   static HostPools& instance();
 
-  void add(DevicePool& pool);
-  void remove(DevicePool& pool) noexcept;
-  void for_each(const std::function<void(DevicePool&)>& visit);
-
   /// The process's shared pool, made on first use. Under `ullage run` the `Job` is made with it.
   Result<std::shared_ptr<DevicePool>> shared_pool();
 
@@ -31,6 +25,8 @@ class HostPools {
   /// ends the thread, since Python warns of any that it finds.
   void watch(Bytes size) noexcept;
   void stop_watching() noexcept;
+
+  PoolList list;
 
  private:
   HostPools();
@@ -41,7 +37,7 @@ class HostPools {
   void before_fork() noexcept;
   void after_fork(bool in_child) noexcept;
 
-  // These locks are taken in this order, and all before any pool's own.
+  // These locks are taken in this order, then the list's, and then any pool's own.
   PoolLock<> thread_mutex_;
   std::optional<BackgroundThread> thread_;
   std::optional<IdleWatcher> watcher_;
@@ -50,9 +46,6 @@ class HostPools {
   PoolLock<> shared_pool_mutex_;
   std::shared_ptr<DevicePool> shared_pool_;
   std::optional<Job> job_;
-
-  PoolLock<> mutex_;
-  std::vector<DevicePool*> pools_;
 };
 
 }  // namespace ullage::detail

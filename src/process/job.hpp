@@ -31,10 +31,10 @@ class Job {
   [[nodiscard]] DevicePool& host_pool() const noexcept { return host_pool_; }
   [[nodiscard]] UnpooledBlocks& unpooled() noexcept { return unpooled_; }
 
-  /// See `UnpooledBlocks::add`.
+  /// Puts a block of the host's that is not in the pool into the trace and the summary.
   void add_unpooled(Range block, Unpooled reason) noexcept;
 
-  /// See `HostPages::note_foreign_attributes`. An address outside the host's pool is ignored.
+  /// Notes that the program has protected, locked or advised a page, if it is in the host's pool.
   void note_attributes(Address address) noexcept;
 
   /// Tells the launcher how much of the host's pool is in memory, if that may be a new peak.

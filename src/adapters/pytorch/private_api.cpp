@@ -12,7 +12,6 @@
 #include "adapters/pytorch/torch_allocator.hpp"
 #include "process/devices.hpp"
 #include "process/job.hpp"
-#include "process/library_copies.hpp"
 
 namespace ullage::detail {
 namespace {
