@@ -18,7 +18,7 @@ const MallocCalls* load_ullage(void);
 /* Returns NULL unless it has been loaded already. */
 const MallocCalls* loaded_ullage(void);
 
-/* These two require a call of `load_ullage`: its handle or NULL, and why it is NULL. */
+/* After `load_ullage`: the library's handle or NULL, and why it is NULL. */
 void* ullage_handle(void);
 const char* why_ullage_is_missing(void);
 

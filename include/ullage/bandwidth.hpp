@@ -15,7 +15,7 @@ class ULLAGE_API MemoryBandwidthProfiler {
   /// Times one upload and one download of `transfer_size` elements, and records the figure.
   Result<double> measure_bandwidth(Device device, std::int64_t transfer_size, DType dtype);
 
-  /// These two are 0 until something has been measured.
+  /// The average and the peak are 0 until something has been measured.
   [[nodiscard]] double average_bandwidth() const noexcept;
   [[nodiscard]] double peak_bandwidth() const noexcept;
 

@@ -52,7 +52,7 @@ class ULLAGE_API Device {
   /// Loads only the driver that `name` needs. The error says why there is no such device.
   static Result<Device> open(std::string_view name);
 
-  /// These two load every driver. The host comes first.
+  /// Listing devices or back ends loads every driver. The host comes first.
   static std::vector<Device> all();
   static std::vector<BackendInfo> backends();
 

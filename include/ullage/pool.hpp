@@ -95,7 +95,7 @@ class ULLAGE_API Pool {
   /// Frees a block whose last use was queued on `stream`. A bad free is reported and ignored.
   Status deallocate(const Block& block, Stream stream = {}) const noexcept;
 
-  /// The same, by the block's address. This form cannot notice a double free once the address has
+  /// Frees a block by its address. This form cannot notice a double free once the address has
   /// been handed out again.
   Status deallocate(void* address, Stream stream = {}) const noexcept;
 

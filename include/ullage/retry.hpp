@@ -21,7 +21,7 @@ namespace ullage {
 /// True for `std::bad_alloc`, ullage's own error, and any whose message tells of an OOM.
 ULLAGE_API bool is_oom(const std::exception& error);
 
-/// The same, unless it was the host's memory that ran out.
+/// True for an OOM, unless it was the host's memory that ran out.
 ULLAGE_API bool is_device_oom(const std::exception& error);
 
 namespace detail {

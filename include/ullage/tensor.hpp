@@ -88,7 +88,7 @@ class ULLAGE_API TensorBuffer {
   /// default one. After any other, the memory is reused only after a wait for the device.
   [[nodiscard]] Result<std::shared_ptr<void>> lend(Stream stream = {}) const;
 
-  /// The same, for a user that will order streams of its own after the default one.
+  /// Lends it to a user that will order streams of its own after the default one.
   [[nodiscard]] Result<std::shared_ptr<void>> lend_to_any_stream() const;
 
  private:
@@ -110,7 +110,7 @@ ULLAGE_API Status copy_device_to_host_async(const TensorBuffer& device_buffer,
 ULLAGE_API Status copy_device_to_device(const TensorBuffer& src_buffer,
                                         const TensorBuffer& dst_buffer, Stream stream = {});
 
-/// The same buffer if it is on the host, else a finished copy there.
+/// Gives the buffer itself if it is on the host, else a finished copy there.
 ULLAGE_API Result<TensorBuffer> ensure_cpu_result(const TensorBuffer& buffer);
 
 }  // namespace ullage

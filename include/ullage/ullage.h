@@ -140,7 +140,7 @@ ULLAGE_API ullage_status ullage_allocate(ullage_pool* pool, size_t bytes, ullage
 ULLAGE_API ullage_status ullage_free(ullage_pool* pool, const ullage_block* block,
                                      ullage_stream stream);
 
-/* The same, by the block's address; NULL is ignored. This form cannot notice a double free once
+/* Frees a block by its address; NULL is ignored. This form cannot notice a double free once
  * the address has been handed out again. */
 ULLAGE_API ullage_status ullage_free_address(ullage_pool* pool, void* address,
                                              ullage_stream stream);

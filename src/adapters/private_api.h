@@ -54,7 +54,7 @@ struct UllageMallocCalls {
   /* PyTorch has mapped a tensor or, if `size` is negative, may have unmapped one. */
   void (*note_mapping)(void* address, int64_t size);
 
-  /* See outside_sampler.hpp. */
+  /* Under --record, starts tracing the memory that Python's libraries take outside the pool. */
   void (*sample_outside_pool)(void);
 
   /* The program has protected or locked pages, or given them advice that lasts. It is safe in a
@@ -87,17 +87,17 @@ ULLAGE_API uint64_t ullage_private_measure(const char* device);
 /* Returns why expandable segments would not work, or NULL. */
 ULLAGE_API const char* ullage_private_probe_expandable(void);
 
-/* See expandable_segments.hpp. */
+/* PyTorch's settings in the environment, with expandable segments turned on. */
 ULLAGE_API const char* ullage_private_expandable_settings(void);
 
-/* See native_peaks.hpp. */
+/* The peak of PyTorch's own allocator since the last call. It begins again from `live`. */
 ULLAGE_API uint64_t ullage_private_restart_native_peak(const char* kind, int index, uint64_t live);
 
 /* The rest is for a framework that keeps its own allocator. Add its devices in order. */
 ULLAGE_API void ullage_private_add_native_gpu(const char* device, uint64_t total,
                                               int is_expandable);
 
-/* See cuda_gate.hpp. */
+/* Puts the budget between PyTorch's allocator and the driver. Returns 0 if that cannot be done. */
 ULLAGE_API int ullage_private_open_gate(void);
 ULLAGE_API void ullage_private_count_segment(int index, uint64_t address, uint64_t size,
                                              int is_expandable);

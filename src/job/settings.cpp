@@ -78,8 +78,8 @@ std::vector<std::string> RunSettings::folders() const {
   return all;
 }
 
-bool RunSettings::is_first_to(const std::string& deed) const {
-  return File::open(outermost_folder() + "/first-" + deed, File::Mode::create_new).ok();
+bool RunSettings::is_first_to(const std::string& action) const {
+  return File::open(outermost_folder() + "/first-" + action, File::Mode::create_new).ok();
 }
 
 void RunSettings::inherit(const RunSettings& outer) {

@@ -51,8 +51,8 @@ struct RunSettings {
   [[nodiscard]] std::vector<std::string> folders() const;
   [[nodiscard]] std::string outermost_folder() const { return folders().back(); }
 
-  /// Whether no other process of the job has asked this before.
-  [[nodiscard]] bool is_first_to(const std::string& deed) const;
+  /// Whether no other process of the job has asked about that action before.
+  [[nodiscard]] bool is_first_to(const std::string& action) const;
 
   /// Takes from the run that this one is nested in whatever it was not given, and any lower budget.
   void inherit(const RunSettings& outer);

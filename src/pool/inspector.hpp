@@ -19,16 +19,14 @@ class Inspector {
   /// The pool's memory, by address.
   [[nodiscard]] std::vector<Extent> extents() const;
 
-  /// See `Stats::set_sink`.
+  /// Tells `sink`, which must outlive the pool, of all that happens from now on.
   void set_sink(EventSink& sink) const noexcept;
 
-  /// See `Stats::restart_span`.
+  /// Returns the live peak since the last call.
   Bytes restart_span() noexcept;
 
-  /// See `Stats::begin_caching`.
+  /// Bracket a block's stay in a cache, during which it counts towards neither live nor its peak.
   void begin_caching(const Block& block) const noexcept;
-
-  /// See `Stats::begin_caching`.
   void end_caching(const Block& block) const noexcept;
 
   /// Says what is at an address that is not the start of a caller's live block.

@@ -15,7 +15,7 @@ class QueuedWork {
  public:
   explicit QueuedWork(PoolState& state) noexcept : state_(state) {}
 
-  /// See `Lanes::assume_unrecorded_uses`.
+  /// From now on, freed memory leaves its stream only after a wait for the whole device.
   void assume_unrecorded_uses() const noexcept;
 
   /// Says that another device's kernels may use the pool.

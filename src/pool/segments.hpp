@@ -32,7 +32,7 @@ class Segments {
   /// `kNoPool`. It does nothing during a capture. Returns whether there were any.
   bool release_unused(PrivatePoolId only);
 
-  /// `release_unused`, as a request's last resort.
+  /// Gives back every unused segment as a request's last resort, and counts that as a retry.
   bool release_for_a_retry();
 
  private:

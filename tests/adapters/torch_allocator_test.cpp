@@ -100,7 +100,7 @@ class TorchAllocatorOnCuda : public OnCuda {
   torch_abi::DeviceAllocator* allocator = nullptr;
 };
 
-TEST_F(TorchAllocatorOnCuda, ThreadsShareItWhileItIsInspected) {
+TEST_F(TorchAllocatorOnCuda, ThreadsAllocateWhileItIsInspected) {
   use();
   const std::array streams = {raw_stream(), raw_stream(), raw_stream(), raw_stream()};
   allocator->add_user(kPool, nullptr);
@@ -130,7 +130,7 @@ TEST_F(TorchAllocatorOnCuda, ThreadsShareItWhileItIsInspected) {
   allocator->empty_cache(kNoPool);
 }
 
-TEST_F(TorchAllocatorOnCuda, ItFindsEachOfManyBlocksAndNoOther) {
+TEST_F(TorchAllocatorOnCuda, EachOfManyBlocksIsFoundAndNoOther) {
   std::mt19937 random(1);
   std::map<void*, std::size_t> live;
   for (int step = 0; step < 20'000; ++step) {

@@ -57,7 +57,7 @@ TEST(PoolFaults, FailingEachCallInTurnLeaksNothingOnTheHost) {
   fail_each_call_in_turn(backend, /*has_memory=*/true, 1, MoveOutcome::refused);
 }
 
-TEST(PoolFaults, NorDoLongerOutagesOrLostAddresses) {
+TEST(PoolFaults, LongOutagesAndLostAddressesLeakNothing) {
   for (const std::uint64_t length : {1U, 3U, 1'000'000U}) {
     for (const MoveOutcome outcome : {MoveOutcome::refused, MoveOutcome::destination_lost}) {
       // Scarce addresses make the pool release them as it goes, so those calls fail too.

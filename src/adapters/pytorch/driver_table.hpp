@@ -14,7 +14,7 @@ class DriverTable {
 
   DriverTable(const Imports& pytorch, void** entries) : pytorch_(pytorch), entries_(entries) {}
 
-  /// Like `Imports::redirect`.
+  /// Sets `original`, and sends PyTorch's calls of `name` to `replacement`. False if it has none.
   template <typename Function>
   bool redirect(const char* name, Function* replacement, Function*& original) const {
     void** entry = find_entry(name);

@@ -24,7 +24,7 @@ class Imports {
     return slot != nullptr;
   }
 
-  /// The same for a virtual function, in one class's table. Both names are mangled.
+  /// Redirects a virtual function, in one class's table. Both names are mangled.
   template <typename Function>
   bool redirect_virtual(const char* table, const char* name, Function* replacement,
                         Function*& original) const {
