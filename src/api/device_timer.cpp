@@ -72,16 +72,11 @@ class TimerState {
     if (device_.is_host()) {
       return std::shared_ptr<Timeline>();
     }
-    const Result<bool> is_capturing = open_.context->queues().is_capturing(stream_);
-    if (!is_capturing) {
-      return is_capturing.error();
-    }
-    if (*is_capturing) {
-      return Error(ErrorCode::invalid_argument,
-                   "a timer cannot mark a stream during a graph's capture, when no work runs; "
-                   "time the graph's launch instead");
-    }
-    const Result<StreamView> view = open_.streams.find(stream_);
+    const Status status = check_not_capturing(
+        open_.context->queues(), stream_,
+        "a timer cannot mark a stream during a graph's capture, when no work runs; "
+        "time the graph's launch instead");
+    const Result<StreamView> view = status ? open_.streams.find(stream_) : status.error();
     if (!view) {
       return view.error();
     }

@@ -18,7 +18,7 @@ struct PrivateArena : Arena {
   PrivateArena(PrivatePoolId id, Stream own, bool for_large_blocks, Tier tier)
       : Arena(kPrivate, kFrameworkGranule, for_large_blocks,
               {.tier = tier, .owner = Owner::framework}),
-        pool(id),
+        pool(std::move(id)),
         stream(own) {}
 
   const PrivatePoolId pool;

@@ -95,7 +95,7 @@ class GpuAccount {
   std::atomic<Bytes> budget_ = kUnlimited;
   std::atomic<Bytes> outside_ = 0;  ///< The context and libraries; 0 until they are measured.
   std::atomic<Bytes> asleep_ = 0;
-  std::atomic<Bytes> others_ = 0;   ///< What other processes held, when that was last known.
+  std::atomic<Bytes> others_ = 0;  ///< What other processes held, when that was last known.
   std::atomic<bool> knows_others_ = false;
   std::atomic<DeviceReporter*> reporter_ = nullptr;
 };
