@@ -14,7 +14,9 @@ STEPS = 12
 TIGHT, ROOMIER = 1.05, 1.10
 
 
-def count_calls(tools: Tools, device: str, script: Path, loops: int, warm: int, factor: float) -> dict[str, Any]:
+def count_calls(
+    tools: Tools, device: str, script: Path, loops: int, warm: int, factor: float
+) -> dict[str, Any]:
     program = tools.build / "bin" / "ullage_settling"
     return rig.run(tools, [program, device, script, str(loops), str(warm), str(factor)])
 
@@ -33,7 +35,10 @@ def run(tools: Tools, scripts: Sequence[Path], histories: Sequence[Trace]) -> No
     late_in_inference = []
 
     def add(trace: Trace, device: str, loops: int, warm: int, repeats: bool) -> None:
-        counts, roomier = (count_calls(tools, device, trace.script, loops, warm, factor) for factor in (TIGHT, ROOMIER))
+        counts, roomier = (
+            count_calls(tools, device, trace.script, loops, warm, factor)
+            for factor in (TIGHT, ROOMIER)
+        )
         if not trace.is_training:
             late_in_inference.append(roomier["late_calls"])
         elif repeats:

@@ -19,13 +19,13 @@ if(APPLE)
 endif()
 
 target_sources(ullage_cli PRIVATE
-  expandable.cpp group_witness.cpp job.cpp job_environment.cpp job_meter.cpp limit_warning.cpp
-  own_memory.cpp post_mortem.cpp private_folder.cpp process_roll.cpp request.cpp summary.cpp
-  summary_text.cpp traces.cpp unpooled_text.cpp)
+  group_witness.cpp job_environment.cpp job_meter.cpp own_memory.cpp process_roll.cpp request.cpp
+  summary.cpp summary_text.cpp supervisor.cpp traces.cpp)
 target_compile_definitions(ullage_cli PRIVATE
   ULLAGE_HOOKS="ullage/$<TARGET_FILE_NAME:ullage_hooks>"
   ULLAGE_HOOKS_WITH_NEW="ullage/$<TARGET_FILE_NAME:ullage_hooks_with_new>")
 add_dependencies(ullage_cli ullage_hooks)
-# The hooks need these two, so an image that is made from the command's `ldd` must get them.
+# The hooks need libdl and libpthread, so an image that is made from the command's `ldd` must
+# get them.
 target_link_libraries(ullage_cli PRIVATE
   -Wl,--push-state,--no-as-needed,-l:libdl.so.2,-l:libpthread.so.0,--pop-state)

@@ -10,6 +10,7 @@
 #include <cstdint>
 
 #include "core/file.hpp"
+#include "core/log.hpp"
 #include "core/text.hpp"
 
 namespace ullage::cli {
@@ -49,7 +50,8 @@ Error cannot_run(const std::string& program, int error_number) {
   return {error.code(), message, error_number};
 }
 
-int exit_code_for(const Error& failed_exec) noexcept {
+int fail_to_run(const Error& failed_exec) {
+  detail::say(failed_exec.what());
   return failed_exec.driver_code() == ENOENT ? kExitNotFound : kExitCannotExecute;
 }
 

@@ -25,7 +25,7 @@ int replace_this_process(std::vector<std::string> command);
 /// Explains a failed `exec`. The error's driver code is `error_number`.
 Error cannot_run(const std::string& program, int error_number);
 
-/// What a shell would exit with after an error from `cannot_run`.
-int exit_code_for(const Error& failed_exec) noexcept;
+/// Tells the user of an error from `cannot_run`, and returns what a shell would exit with.
+int fail_to_run(const Error& failed_exec);
 
 }  // namespace ullage::cli

@@ -36,9 +36,9 @@ bool take_pending(Question question) {
   ::sigemptyset(&wanted);
   ::sigaddset(&wanted, question.number);
   // Long enough for a service manager that signals each process in turn.
-  const timespec patience{.tv_sec = 0, .tv_nsec = 30'000'000};
+  const timespec timeout{.tv_sec = 0, .tv_nsec = 30'000'000};
   siginfo_t signal{};
-  return ::sigtimedwait(&wanted, &signal, &patience) > 0 && signal.si_pid == question.sender;
+  return ::sigtimedwait(&wanted, &signal, &timeout) > 0 && signal.si_pid == question.sender;
 }
 
 [[noreturn]] void answer_questions(int socket) {

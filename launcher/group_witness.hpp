@@ -8,9 +8,9 @@ namespace ullage::cli {
 
 /// Tells a signal sent to this process alone from one sent to its whole process group.
 ///
-/// The first must be passed on to the job. The second has reached it already, and passing that on
-/// would turn one Ctrl-C into two. Nothing in a signal says which it was, so a tiny process waits
-/// in the same group, and is asked whether it got the signal too.
+/// A signal to this process must be passed on to the job. One to the group has reached it already,
+/// and passing that on would turn one Ctrl-C into two. Nothing in a signal says which it was, so a
+/// tiny process waits in the same group, and is asked whether it got the signal too.
 class GroupWitness {
  public:
   /// The signals in question must already be blocked. If the witness cannot start, it sees nothing.

@@ -6,6 +6,8 @@
 
 #include "backend/host/system_memory.hpp"
 #include "system/procfs.hpp"
+#include "core/log.hpp"
+#include "core/size_text.hpp"
 
 namespace ullage::cli {
 namespace {
@@ -13,9 +15,35 @@ namespace {
 using namespace std::chrono_literals;
 using detail::Bytes;
 using detail::excess_over;
+using detail::format_size;
 
 /// A large tree is slow to measure, so routine work is held to a hundredth of one core.
 constexpr int kPausePerWork = 100;
+
+/// A limit is near when less than this fraction of it is left.
+constexpr Bytes kLimitPerSpareByte = 10;
+
+std::optional<std::string> near_the_host(const detail::HostMemory& host, Bytes resident) {
+  // A small job is not the one to tell about a machine that others have filled.
+  if (host.available >= host.total / kLimitPerSpareByte || host.available > resident) {
+    return std::nullopt;
+  }
+  return fmt::format("only {} of the {}'s {} is left, and the kernel kills a job that passes it",
+                     format_size(host.available), host.container_limit ? "container" : "machine",
+                     format_size(host.total));
+}
+
+std::optional<std::string> near_the_data_limit(std::span<const int> pids) {
+  const std::optional<Bytes> limit = detail::os::data_limit();
+  for (const int pid : limit ? pids : std::span<const int>()) {
+    const Bytes left = detail::excess_over(*limit, detail::os::memory_of(pid).writable);
+    if (left < *limit / kLimitPerSpareByte) {
+      return fmt::format("only {} is left of the {} that `ulimit -d` allows", format_size(left),
+                         format_size(*limit));
+    }
+  }
+  return std::nullopt;
+}
 
 /// Does `work`, and returns how long a pause that earns.
 template <typename Work>
@@ -34,7 +62,7 @@ JobMeter::JobMeter(int root_pid, const detail::RunSettings& settings)
       own_(settings),
       account_(settings.outermost_folder()) {
   if (!settings.spill && !settings.host_budget) {
-    warning_.emplace();
+    host_to_warn_of_.emplace();
   }
 }
 
@@ -47,14 +75,15 @@ std::chrono::nanoseconds JobMeter::sample() {
   Bytes resident = 0;
   const std::chrono::nanoseconds earned = pause_after([&] {
     pids = detail::process_tree(root_pid_);
-    resident = glance(pids);
+    resident = poll(pids);
   });
   // However much has ended meanwhile, its files must not pile up for long.
   next_sample_ = now + std::clamp<std::chrono::nanoseconds>(earned, shortest_pause_, 1s);
 
   // A new peak cannot wait for the routine inspection, which may be many seconds away.
-  const bool has_settled = resident <= std::exchange(last_resident_, resident) + resident / 256;
-  const Bytes margin = highest_inspected_ / (has_settled ? 128 : 16);
+  const bool has_levelled_off =
+      resident <= std::exchange(last_resident_, resident) + resident / 256;
+  const Bytes margin = highest_inspected_ / (has_levelled_off ? 128 : 16);
   if (resident > highest_inspected_ + margin || now >= next_inspection_) {
     highest_inspected_ = std::max(highest_inspected_, resident);
     next_inspection_ = now + 4 * pause_after([&] { inspect(pids); });
@@ -75,7 +104,7 @@ JobFigures JobMeter::finish(Bytes kernels_peak) && {
   return figures;
 }
 
-Bytes JobMeter::glance(std::span<const int> pids) {
+Bytes JobMeter::poll(std::span<const int> pids) {
   roll_.update(pids);
   own_.forget_all_but(pids);
   Bytes resident = 0;
@@ -89,10 +118,22 @@ Bytes JobMeter::glance(std::span<const int> pids) {
   }
   account_.add(excess_over(without_pool, in_account_));
   account_.remove(excess_over(std::exchange(in_account_, without_pool), without_pool));
-  if (warning_) {
-    warning_->look(pids, resident);
+  if (host_to_warn_of_) {
+    warn_if_near_a_limit(pids, resident);
   }
   return resident;
+}
+
+void JobMeter::warn_if_near_a_limit(std::span<const int> pids, Bytes resident) {
+  const std::optional<detail::HostMemory> host = host_to_warn_of_->read();
+  std::optional<std::string> warning = host ? near_the_host(*host, resident) : std::nullopt;
+  if (!warning) {
+    warning = near_the_data_limit(pids);
+  }
+  if (warning) {
+    detail::say(*warning + ". With --spill, what does not fit goes to a disk");
+    host_to_warn_of_.reset();
+  }
 }
 
 void JobMeter::inspect(std::span<const int> pids) {

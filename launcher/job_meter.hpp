@@ -5,9 +5,9 @@
 
 #include "job/job_account.hpp"
 #include "job/settings.hpp"
-#include "launcher/limit_warning.hpp"
 #include "launcher/own_memory.hpp"
 #include "launcher/process_roll.hpp"
+#include "system/host_memory.hpp"
 
 namespace ullage::cli {
 
@@ -30,16 +30,24 @@ class JobMeter {
   JobFigures finish(detail::Bytes kernels_peak) &&;
 
  private:
-  /// Returns the sum of the processes' resident sizes.
-  detail::Bytes glance(std::span<const int> pids);
+  /// Takes the figures that are cheap to read, and returns the sum of the resident sizes.
+  detail::Bytes poll(std::span<const int> pids);
+
+  /// Reads every mapping of each process, which is slow.
   void inspect(std::span<const int> pids);
+
+  /// Says that the job is near a limit at which it would fail or be killed.
+  void warn_if_near_a_limit(std::span<const int> pids, detail::Bytes resident);
 
   int root_pid_;
   std::chrono::nanoseconds shortest_pause_;
   ProcessRoll roll_;
   OwnMemory own_;
-  detail::JobAccount account_;           ///< For the processes that have no pool.
-  std::optional<LimitWarning> warning_;  ///< For a job that nothing keeps within its limit.
+  detail::JobAccount account_;  ///< For the processes that have no pool.
+
+  /// Set for a job that nothing keeps within its limit, until it has been warned.
+  std::optional<detail::HostMemoryReader> host_to_warn_of_;
+
   std::chrono::steady_clock::time_point next_sample_;
   std::chrono::steady_clock::time_point next_inspection_;
   detail::Bytes in_account_ = 0;

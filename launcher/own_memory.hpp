@@ -47,7 +47,7 @@ class OwnMemory {
   void note_running(int pid, detail::Bytes shared, const detail::Counters* counters);
   void note_use(int pid, detail::MemoryUse use);
 
-  /// Closes the accounts of the processes that are not among these.
+  /// Takes the final figures of each process that is not in `pids`, and forgets it.
   void forget_all_but(std::span<const int> pids);
 
   /// `kernels_peak` is the most that any one process had resident.

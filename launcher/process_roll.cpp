@@ -24,22 +24,26 @@ bool ran_out(const detail::DeviceCounters& device) {
   return device.refusals > 0 && !device.last_refusal.is_left_behind_by(device.live_peak);
 }
 
-GpuSummary read_gpu(const Counters& counters, const detail::DeviceCounters& gpu) {
-  return {.name = text_in(gpu.name),
-          .allocator = gpu.allocator,
-          .budget = unless_zero(gpu.budget),
-          .live_peak = gpu.live_peak,
-          .resident_peak = gpu.resident_peak,
-          .outside_peak = unless_zero(gpu.outside_peak),
-          .process_peak = unless_zero(gpu.process_peak),
-          .allocations = counters.live_on(gpu).allocations,
-          .refusals = gpu.refusals,
-          .spilled_peak = gpu.spilled_peak};
+DeviceSummary read_device(const Counters& counters, const detail::DeviceCounters& device) {
+  return {.name = text_in(device.name),
+          .allocator = device.allocator,
+          .budget = unless_zero(device.budget),
+          .live_peak = device.live_peak,
+          .reserved_peak = device.resident_peak,
+          .resident_peak = device.resident_peak,
+          .outside_peak = unless_zero(device.outside_peak),
+          .process_peak = unless_zero(device.process_peak),
+          .allocations = counters.live_on(device).allocations,
+          .refusals = device.refusals,
+          .spilled_peak = device.spilled_peak};
 }
 
 PoolSummary read_pool(const Counters& counters) {
   const detail::DeviceCounters& host = counters.host();
   PoolSummary pool;
+  static_cast<DeviceSummary&>(pool) = read_device(counters, host);
+  pool.name = "host";
+  pool.allocator = detail::GpuAllocator::ullage;
   pool.start_ns = counters.start_ns;
   pool.pid = counters.pid;
   if (counters.rank_plus_one != 0) {
@@ -47,17 +51,11 @@ PoolSummary read_pool(const Counters& counters) {
   }
   pool.rank_count = counters.rank_count;
   pool.is_forked = counters.is_forked != 0;
-  pool.budget = unless_zero(host.budget);
   pool.inherited_live = counters.inherited_live;
   pool.inherited_reserved = counters.inherited_resident;
-  pool.live_peak = host.live_peak;
-  pool.reserved_peak = host.resident_peak;
   pool.resident_peak = std::min<Bytes>(counters.present_peak, pool.reserved_peak);
   pool.past_budget_peak = counters.past_budget_peak;
-  pool.allocations = counters.live_on(host).allocations;
-  pool.refusals = host.refusals;
   pool.last_failed_malloc = unless_zero(counters.last_failed_malloc);
-  pool.spilled_peak = host.spilled_peak;
   pool.spill_pages_peak = host.spill_pages_peak;
   pool.has_paused = counters.has_paused != 0;
   if (std::any_of(counters.devices.begin(), counters.devices.end(), ran_out)) {
@@ -66,7 +64,7 @@ PoolSummary read_pool(const Counters& counters) {
   pool.first_spill_ns = unless_zero(counters.first_spill_ns);
   for (const detail::DeviceCounters& gpu : std::span(counters.devices).subspan(1)) {
     if (gpu.allocator != detail::GpuAllocator::none) {
-      pool.gpus.push_back(read_gpu(counters, gpu));
+      pool.gpus.push_back(read_device(counters, gpu));
     }
   }
   pool.recording_start_ns = counters.trace.recording_start_ns;

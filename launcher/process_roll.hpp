@@ -11,13 +11,15 @@
 
 namespace ullage::cli {
 
-struct GpuSummary {
+/// One process's figures on the host or on a GPU.
+struct DeviceSummary {
   std::string name;
-  detail::GpuAllocator allocator = detail::GpuAllocator::native;
+  detail::GpuAllocator allocator = detail::GpuAllocator::ullage;
   std::optional<detail::Bytes> budget;
   detail::Bytes live_peak = 0;
+  detail::Bytes reserved_peak = 0;  ///< The allocator's pages, touched or not.
   detail::Bytes resident_peak = 0;
-  std::optional<detail::Bytes> outside_peak;  ///< The context and libraries.
+  std::optional<detail::Bytes> outside_peak;  ///< A GPU's context and libraries.
   std::optional<detail::Bytes> process_peak;
   std::uint64_t allocations = 0;
   std::uint64_t refusals = 0;
@@ -25,25 +27,18 @@ struct GpuSummary {
 };
 
 /// One process's host pool, and the GPUs that it used.
-struct PoolSummary {
+struct PoolSummary : DeviceSummary {
   std::uint64_t start_ns = 0;
   std::uint64_t pid = 0;
   std::optional<std::uint64_t> rank;
   std::uint64_t rank_count = 0;  ///< 0: unknown.
   bool is_forked = false;
-  std::optional<detail::Bytes> budget;
   detail::Bytes inherited_live = 0;
   detail::Bytes inherited_reserved = 0;
-  detail::Bytes live_peak = 0;
-  detail::Bytes reserved_peak = 0;  ///< The pool's pages, touched or not.
-  detail::Bytes resident_peak = 0;
   detail::Bytes past_budget_peak = 0;
-  std::uint64_t allocations = 0;
-  std::uint64_t refusals = 0;
   std::optional<detail::Bytes> last_failed_malloc;
-  detail::Bytes spilled_peak = 0;
   detail::Bytes spill_pages_peak = 0;
-  std::vector<GpuSummary> gpus;
+  std::vector<DeviceSummary> gpus;
 
   // On any of its devices.
   bool has_paused = false;

@@ -25,38 +25,33 @@ using detail::Bytes;
 using detail::File;
 using detail::quote;
 
-Status read_budget(std::string_view text, std::optional<Bytes> host_total, RunRequest& request) {
+void read_budget(std::string_view text, std::optional<Bytes> host_total, RunRequest& request) {
   const std::size_t equals = text.find('=');
   const bool is_bare = equals == std::string_view::npos;
   const std::string_view device = is_bare ? "" : detail::trim(text.substr(0, equals));
   const std::string_view size = is_bare ? text : text.substr(equals + 1);
   const std::optional<std::string> gpu = detail::budgeted_gpu_name(device);
   if (!is_bare && !gpu && device != "host" && device != "cpu") {
-    return usage_error(quote(device) +
-                       " is not a device; write cpu, cuda, hip, xpu, or one GPU, as in cuda:0");
+    throw usage_error(quote(device) +
+                      " is not a device; write cpu, cuda, hip, xpu, or one GPU, as in cuda:0");
   }
-  const Result<Bytes> bytes = detail::parse_size(size, host_total);
-  if (!bytes) {
-    return bytes.error();
-  }
+  const Bytes bytes = detail::parse_size(size, host_total).value();
   detail::RunSettings& settings = request.settings;
   if (is_bare) {
     settings.bare_budget = size;
-    settings.bare_budget_on_host = *bytes;
+    settings.bare_budget_on_host = bytes;
   } else if (gpu) {
     settings.gpu_budgets[*gpu] = size;
   } else {
-    settings.host_budget = *bytes;
+    settings.host_budget = bytes;
   }
-  return {};
 }
 
-Status read_allocator(const std::string& name, RunRequest& request) {
+void read_allocator(const std::string& name, RunRequest& request) {
   if (name != "native" && name != "expandable" && name != "ullage") {
-    return usage_error(quote(name) + " is not 'native', 'expandable' or 'ullage'");
+    throw usage_error(quote(name) + " is not 'native', 'expandable' or 'ullage'");
   }
   request.settings.allocator = name;
-  return {};
 }
 
 SpillOptions& spill_of(RunRequest& request) {
@@ -64,29 +59,20 @@ SpillOptions& spill_of(RunRequest& request) {
   return spill ? *spill : spill.emplace();
 }
 
-Status read_spill_limit(const std::string& size, RunRequest& request) {
-  const Result<Bytes> bytes = detail::parse_size(size);
-  if (!bytes) {
-    return bytes.error();
+void read_spill_limit(const std::string& size, RunRequest& request) {
+  const Bytes bytes = detail::parse_size(size).value();
+  if (bytes < 2 * detail::kMiB) {
+    throw usage_error(quote(size) + " is less than one page of 2 MiB; is its unit missing?");
   }
-  if (*bytes < 2 * detail::kMiB) {
-    return usage_error(quote(size) + " is less than one page of 2 MiB; is its unit missing?");
-  }
-  spill_of(request).limit_bytes = *bytes;
-  return {};
+  spill_of(request).limit_bytes = bytes;
 }
 
-Status settle_spill_folder(RunRequest& request) {
-  std::optional<SpillOptions>& spill = request.settings.spill;
-  if (!spill) {
-    return {};
-  }
-  const Result<std::string> folder = detail::find_disk_folder(spill->folder);
+void choose_spill_folder(SpillOptions& spill) {
+  const Result<std::string> folder = detail::find_disk_folder(spill.folder);
   if (!folder) {
-    return usage_error(std::string("cannot spill: ") + folder.error().what());
+    throw usage_error(std::string("cannot spill: ") + folder.error().what());
   }
-  spill->folder = *folder;
-  return {};
+  spill.folder = *folder;
 }
 
 bool is_special_file(const fs::path& path) {
@@ -108,40 +94,38 @@ bool is_standard_stream(const std::string& path) {
 }
 
 /// Proves that `path` can be written, and leaves what is there as it was.
-Status check_writable(const std::string& path, bool may_be_in_use = false) {
+void check_writable(const std::string& path, bool may_be_in_use = false) {
   // Opening a pipe to try it would wait for a reader, and then end its input.
   if (is_special_file(path)) {
-    const bool is_writable = ::access(path.c_str(), W_OK) == 0;
-    return is_writable ? Status() : detail::system_error("cannot write " + quote(path), errno);
+    if (::access(path.c_str(), W_OK) != 0) {
+      throw detail::system_error("cannot write " + quote(path), errno);
+    }
+    return;
   }
   std::error_code error;
   const bool existed = fs::exists(path, error);
-  const Result<File> file = File::open(path, File::Mode::open_or_create);
-  if (!file) {
-    return file.error();
-  }
+  const File file = File::open(path, File::Mode::open_or_create).value();
   if (!existed) {
     fs::remove(fs::canonical(path, error), error);
   }
-  if (!may_be_in_use && !file->try_lock()) {
-    return usage_error(quote(path) + " is being recorded by another process");
+  if (!may_be_in_use && !file.try_lock()) {
+    throw usage_error(quote(path) + " is being recorded by another process");
   }
-  return {};
 }
 
-Status read_summary_path(const std::string& path, RunRequest& request) {
+void read_summary_path(const std::string& path, RunRequest& request) {
   request.summary_path = path;
   request.summary_is_in_job_output = is_standard_stream(path);
-  return check_writable(path);
+  check_writable(path);
 }
 
-Status read_record_path(const std::string& path, RunRequest& request) {
+void read_record_path(const std::string& path, RunRequest& request) {
   if (is_special_file(path)) {
-    return usage_error(quote(path) + " is not a regular file, which a trace needs");
+    throw usage_error(quote(path) + " is not a regular file, which a trace needs");
   }
   if (is_standard_stream(path)) {
-    return usage_error(quote(path) +
-                       " is the job's own input or output; give the trace its own file");
+    throw usage_error(quote(path) +
+                      " is the job's own input or output; give the trace its own file");
   }
   // The job may change its directory.
   request.settings.record_path = fs::absolute(path);
@@ -151,11 +135,11 @@ Status read_record_path(const std::string& path, RunRequest& request) {
   std::error_code absent;
   request.record_path_time = fs::last_write_time(path, absent);
   // A later rank writes beside the first one's trace.
-  return check_writable(path, /*may_be_in_use=*/detail::rank_among_others() != 0);
+  check_writable(path, /*may_be_in_use=*/detail::rank_among_others() != 0);
 }
 
-Status apply_option(const GivenOption& given, std::optional<Bytes> host_total,
-                    RunRequest& request) {
+void apply_option(const GivenOption& given, std::optional<Bytes> host_total,
+                  RunRequest& request) try {
   switch (given.option) {
     case Option::budget:
       return read_budget(given.value, host_total, request);
@@ -177,7 +161,8 @@ Status apply_option(const GivenOption& given, std::optional<Bytes> host_total,
       request.settings.huge_pages = false;
       break;
   }
-  return {};
+} catch (const Error& error) {
+  throw detail::with_prefix(given.name, error);
 }
 
 bool is_same_file(const fs::path& left, const fs::path& right) {
@@ -186,42 +171,42 @@ bool is_same_file(const fs::path& left, const fs::path& right) {
   return !error && resolved == fs::weakly_canonical(fs::absolute(right), error);
 }
 
-Status check_outputs(const RunRequest& request) {
+void check_outputs(const RunRequest& request) {
   const std::optional<std::string>& record_path = request.settings.record_path;
   if (request.summary_path && record_path && is_same_file(*request.summary_path, *record_path)) {
-    return usage_error("--summary and --record name the same file");
+    throw usage_error("--summary and --record name the same file");
   }
-  return {};
 }
 
-Status check_command(const RunRequest& request) {
+void check_command(const RunRequest& request) {
   const std::string& program = request.command.front();
   const bool is_unit = program.size() > 1 &&
                        program.find_first_of("0123456789. ") == std::string::npos &&
                        detail::parse_size("1" + program).ok();
   if ((request.settings.first_host_budget() || !request.settings.gpu_budgets.empty()) && is_unit) {
-    return usage_error(
+    throw usage_error(
         fmt::format("--budget: {} was taken as the command; write the size with no "
                     "space, as in 2{}",
                     quote(program), program));
   }
-  return {};
 }
 
 }  // namespace
 
-Result<RunRequest> read_run_request(const CommandLine& line, std::optional<Bytes> host_total) {
+Result<RunRequest> read_run_request(const CommandLine& line, std::optional<Bytes> host_total) try {
   RunRequest request;
   request.command = line.command;
   for (const GivenOption& given : line.options) {
-    if (const Status status = apply_option(given, host_total, request); !status) {
-      return detail::with_prefix(given.name, status.error());
-    }
+    apply_option(given, host_total, request);
   }
-  Status status = check_command(request);
-  status = status ? check_outputs(request) : status;
-  status = status ? settle_spill_folder(request) : status;
-  return status ? Result<RunRequest>(std::move(request)) : status.error();
+  check_command(request);
+  check_outputs(request);
+  if (request.settings.spill) {
+    choose_spill_folder(*request.settings.spill);
+  }
+  return request;
+} catch (const Error& mistake) {
+  return mistake;
 }
 
 }  // namespace ullage::cli

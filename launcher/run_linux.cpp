@@ -1,31 +1,63 @@
+#include <cerrno>
+#include <cstdlib>
 #include <filesystem>
 
 #include <fmt/format.h>
 
 #include "backend/host/system_memory.hpp"
+#include "core/file.hpp"
 #include "core/log.hpp"
 #include "core/size_text.hpp"
+#include "core/text.hpp"
 #include "launcher/exec.hpp"
-#include "launcher/expandable.hpp"
 #include "launcher/job_environment.hpp"
-#include "launcher/post_mortem.hpp"
-#include "launcher/private_folder.hpp"
-#include "launcher/summary.hpp"
+#include "launcher/summary_text.hpp"
 #include "launcher/traces.hpp"
+#include "system/cgroup.hpp"
 #include "system/host_memory.hpp"
 
 namespace ullage::cli {
 namespace {
 
+namespace fs = std::filesystem;
 using detail::format_size;
 using detail::HostMemory;
 using detail::say;
 
-/// The job is over by now, so a failure is told, and does not replace its exit status.
-void report(const Status& status) {
-  if (!status) {
-    say(status.error().what());
+/// A temporary folder that only this user can enter. It is removed with its contents.
+class PrivateFolder {
+ public:
+  explicit PrivateFolder(const std::optional<std::string>& outer) {
+    std::error_code error;
+    const fs::path preferred = outer ? fs::path(*outer) : fs::temp_directory_path(error);
+    for (const fs::path& parent : {preferred, fs::path("/tmp"), fs::path("/dev/shm")}) {
+      path_ = parent.empty() ? "" : fs::absolute(parent / "ullage-run-XXXXXX");
+      if (!path_.empty() && ::mkdtemp(path_.data()) != nullptr) {
+        return;
+      }
+    }
+    throw detail::system_error("cannot make a folder in $TMPDIR, /tmp or /dev/shm", errno);
   }
+  PrivateFolder(const PrivateFolder&) = delete;
+  PrivateFolder& operator=(const PrivateFolder&) = delete;
+  ~PrivateFolder() {
+    std::error_code ignored;
+    fs::remove_all(path_, ignored);
+  }
+
+  [[nodiscard]] const std::string& path() const noexcept { return path_; }
+
+ private:
+  std::string path_;
+};
+
+/// How many processes the kernel has killed for memory, in our cgroup or else on the machine.
+std::uint64_t count_kills_for_memory() {
+  if (const std::optional<std::uint64_t> kills = detail::MemoryCgroups().count_kills()) {
+    return *kills;
+  }
+  return detail::number_after(detail::read_text("/proc/vmstat").value_or(""), "oom_kill")
+      .value_or(0);
 }
 
 void announce_host_budget(const detail::RunSettings& settings,
@@ -48,7 +80,7 @@ void announce_host_budget(const detail::RunSettings& settings,
 std::optional<std::string> join_outer_run(detail::RunSettings& settings) {
   const Result<std::optional<detail::RunSettings>> outer = detail::RunSettings::from_environment();
   std::error_code gone;
-  if (!outer || !*outer || !std::filesystem::exists((*outer)->folder, gone)) {
+  if (!outer || !*outer || !fs::exists((*outer)->folder, gone)) {
     return std::nullopt;
   }
   settings.inherit(**outer);
@@ -56,25 +88,14 @@ std::optional<std::string> join_outer_run(detail::RunSettings& settings) {
   return (*outer)->folder;
 }
 
-Status write_summary(const std::string& path, const RunSummary& summary) {
+void write_summary(const std::string& path, const RunSummary& summary) {
   using Mode = detail::File::Mode;
   Result<detail::File> file = detail::File::open(
       path, summary.request.summary_is_in_job_output ? Mode::append : Mode::replace);
-  return file ? file->write(to_json(summary)) : file.error();
-}
-
-void tell(const RunSummary& summary) {
-  for (const std::string& line : to_lines(summary)) {
-    say(line);
+  // The job is over by now, so a failure is told, and does not replace its exit status.
+  if (const Status status = file ? file->write(to_json(summary)) : file.error(); !status) {
+    say(status.error().what());
   }
-  if (summary.request.summary_path) {
-    report(write_summary(*summary.request.summary_path, summary));
-  }
-}
-
-JobEnd failure(const Error& error, int exit_code) {
-  say(error.what());
-  return {.exit_code = exit_code};
 }
 
 JobEnd supervise(RunRequest request, const std::optional<HostMemory>& host) {
@@ -82,21 +103,16 @@ JobEnd supervise(RunRequest request, const std::optional<HostMemory>& host) {
   if (request.settings.allocator == "expandable") {
     try_expandable_segments(request.settings);
   }
-  Job job;
-  const Result<PrivateFolder> folder = PrivateFolder::create(outer_folder);
-  if (!folder) {
-    return failure(folder.error(), kExitFailure);
-  }
-  request.settings.folder = folder->path();
-  if (const Status status = prepare_job_environment(request.settings); !status) {
-    return failure(status.error(), kExitFailure);
-  }
+  Supervisor job;
+  const PrivateFolder folder(outer_folder);
+  request.settings.folder = folder.path();
+  prepare_job_environment(request.settings);
   if (request.settings.first_host_budget()) {
     announce_host_budget(request.settings, host);
   }
   const std::uint64_t earlier_kills = count_kills_for_memory();
   if (const Status status = job.start(request.command); !status) {
-    return failure(status.error(), exit_code_for(status.error()));
+    return {.exit_code = fail_to_run(status.error())};
   }
 
   if (!request.summary_is_in_job_output) {
@@ -112,9 +128,12 @@ JobEnd supervise(RunRequest request, const std::optional<HostMemory>& host) {
                      host ? host->container_limit : std::nullopt,
                      end->exit_code != 0 && count_kills_for_memory() > earlier_kills};
   if (request.records) {
-    settle_traces(request, summary.pools);
+    arrange_traces(request, summary.pools);
   }
-  tell(summary);
+  say_summary(summary);
+  if (request.summary_path) {
+    write_summary(*request.summary_path, summary);
+  }
   explain_death(summary);
   return *end;
 }

@@ -69,9 +69,7 @@ int run(const CommandLine& line) {
     }
   }
   detail::say(fmt::format("{}, and gives no summary", kNothingIsManaged));
-  const Error error = cannot_run(line.command.front(), replace_this_process(line.command));
-  detail::say(error.what());
-  return exit_code_for(error);
+  return fail_to_run(cannot_run(line.command.front(), replace_this_process(line.command)));
 }
 
 }  // namespace ullage::cli

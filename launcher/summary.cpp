@@ -1,6 +1,9 @@
 #include "launcher/summary.hpp"
 
 #include <algorithm>
+#include <set>
+
+#include <fmt/format.h>
 
 #include "commands/json.hpp"
 
@@ -17,41 +20,23 @@ const char* name_of(detail::GpuAllocator allocator) {
   return allocator == detail::GpuAllocator::ullage ? "ullage" : "native";
 }
 
-Json to_json(const PoolSummary& pool) {
+/// A GPU has each field that the host has, so that readers can treat the two alike.
+Json device_json(const DeviceSummary& device, const PoolSummary& process) {
   return {
-      {"name", "host"},
-      {"allocator", "ullage"},
-      {"pid", pool.pid},
-      {"rank", or_null(pool.rank)},
-      {"budget_bytes", or_null(pool.budget)},
-      {"live_peak_bytes", pool.live_peak},
-      {"resident_peak_bytes", pool.resident_peak},
-      {"reserved_peak_bytes", pool.reserved_peak},
-      {"spilled_peak_bytes", pool.spilled_peak},
-      {"allocations", pool.allocations},
-      {"refusals", pool.refusals},
-      {"forked", pool.is_forked},
-      {"trace", or_null(pool.trace_path)},
+      {"name", device.name},
+      {"allocator", name_of(device.allocator)},
+      {"pid", process.pid},
+      {"rank", or_null(process.rank)},
+      {"budget_bytes", or_null(device.budget)},
+      {"live_peak_bytes", device.live_peak},
+      {"resident_peak_bytes", device.resident_peak},
+      {"reserved_peak_bytes", device.reserved_peak},
+      {"spilled_peak_bytes", device.spilled_peak},
+      {"allocations", device.allocations},
+      {"refusals", device.refusals},
+      {"forked", process.is_forked},
+      {"trace", or_null(process.trace_path)},
   };
-}
-
-/// It has each field that the host has, so that readers can treat the two alike.
-Json to_json(const GpuSummary& gpu, const PoolSummary& process) {
-  Json entry = to_json(process);
-  entry.update({
-      {"name", gpu.name},
-      {"allocator", name_of(gpu.allocator)},
-      {"budget_bytes", or_null(gpu.budget)},
-      {"live_peak_bytes", gpu.live_peak},
-      {"resident_peak_bytes", gpu.resident_peak},
-      {"reserved_peak_bytes", gpu.resident_peak},
-      {"spilled_peak_bytes", gpu.spilled_peak},
-      {"allocations", gpu.allocations},
-      {"refusals", gpu.refusals},
-      {"outside_pool_peak_bytes", or_null(gpu.outside_peak)},
-      {"process_peak_bytes", or_null(gpu.process_peak)},
-  });
-  return entry;
 }
 
 Json largest_process_json(const std::optional<ProcessPeak>& peak) {
@@ -100,12 +85,57 @@ const PoolSummary* first_to_run_out(const RunSummary& summary) {
   return nullptr;
 }
 
+std::vector<std::string> advice_for(const RunSummary& summary) {
+  std::vector<std::string> advice;
+  if (summary.pools.empty()) {
+    advice.emplace_back(
+        "managed nothing: no tensor, and no block of 1 MiB or more, came through ullage. Either "
+        "the job made none, or it has an allocator of its own, or it cleared LD_PRELOAD, or it ran "
+        "on other machines");
+  }
+
+  // An option that had no effect must not pass for one that did.
+  std::set<std::string> used;
+  bool has_native_gpu = false;
+  for (const PoolSummary& pool : summary.pools) {
+    for (const DeviceSummary& gpu : pool.gpus) {
+      const auto names = detail::budget_names_of(gpu.name);
+      used.insert(names.begin(), names.end());
+      has_native_gpu |= gpu.allocator != detail::GpuAllocator::ullage;
+    }
+  }
+  const detail::RunSettings& settings = summary.request.settings;
+  for (const auto& [device, size] : settings.gpu_budgets) {
+    if (!used.contains(device)) {
+      advice.push_back(
+          fmt::format("the budget for {} bound nothing: ullage saw no tensor there", device));
+    }
+  }
+  const auto has_no_budget = [](const PoolSummary& pool) { return !pool.budget; };
+  if (settings.bare_budget && used.empty() &&
+      std::any_of(summary.pools.begin(), summary.pools.end(), has_no_budget)) {
+    advice.emplace_back(
+        "the budget bound nothing: PyTorch saw a GPU, but ullage saw no tensor there. For CPU "
+        "tensors, write --budget host=SIZE");
+  }
+  if (settings.spill && has_native_gpu) {
+    advice.emplace_back("--spill did not reach the GPU: only ullage's allocator can spill there");
+  }
+  if (settings.allocator.value_or("native") != "native" && used.empty()) {
+    advice.push_back(fmt::format("--allocator {} changed nothing: PyTorch put no tensor on a GPU",
+                                 *settings.allocator));
+  }
+  return advice;
+}
+
 std::string to_json(const RunSummary& summary) {
   Json devices = Json::array();
   for (const PoolSummary& pool : summary.pools) {
-    devices.push_back(to_json(pool));
-    for (const GpuSummary& gpu : pool.gpus) {
-      devices.push_back(to_json(gpu, pool));
+    devices.push_back(device_json(pool, pool));
+    for (const DeviceSummary& gpu : pool.gpus) {
+      Json& entry = devices.emplace_back(device_json(gpu, pool));
+      entry["outside_pool_peak_bytes"] = or_null(gpu.outside_peak);
+      entry["process_peak_bytes"] = or_null(gpu.process_peak);
     }
   }
   const Json document = {

@@ -4,9 +4,9 @@
 #include <string>
 #include <vector>
 
-#include "launcher/job.hpp"
 #include "launcher/job_meter.hpp"
 #include "launcher/request.hpp"
+#include "launcher/supervisor.hpp"
 
 namespace ullage::cli {
 
@@ -26,7 +26,7 @@ const PoolSummary* first_to_run_out(const RunSummary& summary);
 /// What the user might change, if anything.
 std::vector<std::string> advice_for(const RunSummary& summary);
 
-std::vector<std::string> to_lines(const RunSummary& summary);
+/// The document that `--summary` writes.
 std::string to_json(const RunSummary& summary);
 
 }  // namespace ullage::cli

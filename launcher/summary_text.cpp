@@ -1,14 +1,18 @@
+#include "launcher/summary_text.hpp"
+
 #include <algorithm>
 #include <csignal>
 #include <cstring>
+#include <filesystem>
 #include <set>
 
 #include <fmt/format.h>
 
+#include "analysis/read.hpp"
+#include "analysis/verdict_text.hpp"
+#include "core/log.hpp"
 #include "core/size_text.hpp"
 #include "core/text.hpp"
-#include "launcher/summary.hpp"
-#include "launcher/unpooled_text.hpp"
 
 namespace ullage::cli {
 namespace {
@@ -16,18 +20,22 @@ namespace {
 using detail::Bytes;
 using detail::count_of;
 using detail::format_size;
+using detail::say;
 using Pools = std::vector<PoolSummary>;
-using Lines = std::vector<std::string>;
 
 constexpr std::size_t kMostPoolLines = 4;
+constexpr Bytes kLeastWorthNaming = 16 * detail::kMiB;
 
-template <typename Figure>
-Figure largest(const Pools& pools, Figure PoolSummary::*figure) {
-  Figure most{};
-  for (const PoolSummary& pool : pools) {
-    most = std::max(most, pool.*figure);
-  }
-  return most;
+/// The first of the pools that have the most of `figure`. Requires that there is one.
+const PoolSummary& largest_by(const Pools& pools, auto figure) {
+  return *std::max_element(pools.begin(), pools.end(), [&](const auto& left, const auto& right) {
+    return left.*figure < right.*figure;
+  });
+}
+
+/// The most that any pool has of `figure`, or 0 if there is no pool.
+Bytes largest(const Pools& pools, auto figure) {
+  return pools.empty() ? 0 : Bytes{largest_by(pools, figure).*figure};
 }
 
 /// Empty if the job had only one process.
@@ -68,54 +76,19 @@ const char* words_for(detail::GpuAllocator allocator) {
   return allocator == detail::GpuAllocator::ullage ? "ullage's allocator" : "PyTorch's allocator";
 }
 
-void add_gpu_lines(const RunSummary& summary, Lines& lines) {
+void say_gpus(const RunSummary& summary) {
   for (const PoolSummary& pool : summary.pools) {
-    for (const GpuSummary& gpu : pool.gpus) {
+    for (const DeviceSummary& gpu : pool.gpus) {
       const std::string whole =
           gpu.process_peak
               ? fmt::format(" ({} with the context and libraries)", format_size(*gpu.process_peak))
               : "";
-      lines.push_back(fmt::format("{}{}, on {}: peak live {}, peak resident {}{}{}, {}",
-                                  detail::printable(gpu.name), which_process(pool, summary),
-                                  words_for(gpu.allocator), format_size(gpu.live_peak),
-                                  format_size(gpu.resident_peak), whole,
-                                  spill_text(gpu.spilled_peak), budget_text(gpu.budget, summary)));
+      say(fmt::format("{}{}, on {}: peak live {}, peak resident {}{}{}, {}",
+                      detail::printable(gpu.name), which_process(pool, summary),
+                      words_for(gpu.allocator), format_size(gpu.live_peak),
+                      format_size(gpu.resident_peak), whole, spill_text(gpu.spilled_peak),
+                      budget_text(gpu.budget, summary)));
     }
-  }
-}
-
-/// An option that had no effect must not pass for one that did.
-void add_unused_options(const RunSummary& summary, Lines& advice) {
-  std::set<std::string> used;
-  bool has_native_gpu = false;
-  for (const PoolSummary& pool : summary.pools) {
-    for (const GpuSummary& gpu : pool.gpus) {
-      const auto names = detail::budget_names_of(gpu.name);
-      used.insert(names.begin(), names.end());
-      has_native_gpu |= gpu.allocator != detail::GpuAllocator::ullage;
-    }
-  }
-  const detail::RunSettings& settings = summary.request.settings;
-  for (const auto& [device, size] : settings.gpu_budgets) {
-    if (!used.contains(device)) {
-      advice.push_back(
-          fmt::format("the budget for {} bound nothing: ullage saw no tensor there", device));
-    }
-  }
-  const auto has_no_budget = [](const PoolSummary& pool) { return !pool.budget; };
-  if (settings.bare_budget && used.empty() &&
-      std::any_of(summary.pools.begin(), summary.pools.end(), has_no_budget)) {
-    advice.emplace_back(
-        "the budget bound nothing: PyTorch saw a GPU, but ullage saw no tensor there. For CPU "
-        "tensors, "
-        "write --budget host=SIZE");
-  }
-  if (settings.spill && has_native_gpu) {
-    advice.emplace_back("--spill did not reach the GPU: only ullage's allocator can spill there");
-  }
-  if (settings.allocator.value_or("native") != "native" && used.empty()) {
-    advice.push_back(fmt::format("--allocator {} changed nothing: PyTorch put no tensor on a GPU",
-                                 *settings.allocator));
   }
 }
 
@@ -130,22 +103,22 @@ std::string other_pools_line(const Pools& others) {
                      : fmt::format(", counting up to {} shared by a fork", format_size(inherited)));
 }
 
-void add_pool_lines(const RunSummary& summary, Lines& lines) {
+void say_pools(const RunSummary& summary) {
   Pools by_size = summary.pools;
   std::stable_sort(by_size.begin(), by_size.end(), [](const auto& left, const auto& right) {
     return left.live_peak > right.live_peak;
   });
   Pools others;
-  const std::size_t last_line = lines.size() + kMostPoolLines;
+  std::size_t lines_said = 0;
   for (const PoolSummary& pool : by_size) {
-    if (pool.is_forked || lines.size() == last_line) {
+    if (pool.is_forked || ++lines_said > kMostPoolLines) {
       others.push_back(pool);
     } else {
-      lines.push_back(pool_line(pool, summary));
+      say(pool_line(pool, summary));
     }
   }
   if (!others.empty()) {
-    lines.push_back(other_pools_line(others));
+    say(other_pools_line(others));
   }
 }
 
@@ -160,42 +133,99 @@ std::string outside_line(const RunSummary& summary) {
   return line;
 }
 
-void add_refusal_line(const RunSummary& summary, Lines& lines) {
+const PoolSummary* furthest_past_budget(const RunSummary& summary) {
+  const auto figure = &PoolSummary::past_budget_peak;
+  return largest(summary.pools, figure) > 0 ? &largest_by(summary.pools, figure) : nullptr;
+}
+
+std::string name_parts(const ProcessPeak& peak) {
+  const detail::MemoryUse& use = peak.use;
+  const Bytes imports = std::min(peak.imports, use.anonymous);
+  // A cache, such as Hugging Face's, names its files by their hash.
+  const std::filesystem::path path = use.largest_file;
+  const std::string file = path.has_extension() ? path.filename() : path;
+  std::vector<std::pair<Bytes, std::string>> parts = {
+      {use.anonymous - imports, peak.budget
+                                    ? "small objects and libraries' own allocators"
+                                    : "imports, small objects and libraries' own allocators"},
+      {use.mapped, fmt::format("mapped files, such as {}", detail::quote(file))},
+      {use.shared, "shared memory"},
+      {use.code + imports, peak.budget ? "code and imports" : "code"}};
+  std::sort(parts.begin(), parts.end(), std::greater<>());
+  std::string text;
+  for (const auto& [size, name] : parts) {
+    if (size >= kLeastWorthNaming) {
+      text += fmt::format("{}{} of {}", text.empty() ? "" : "; ", format_size(size), name);
+    }
+  }
+  return text;
+}
+
+/// Requires `is_over_budget(summary)`.
+std::string over_budget_line(const RunSummary& summary) {
+  if (const std::optional<ProcessPeak>& peak = summary.own.furthest_over_budget) {
+    return fmt::format(
+        "the job passed its budget of {}: one process held about {} beyond its interpreter and "
+        "libraries, and only what is in the pool can be refused",
+        format_size(peak->budget.value_or(0)), format_size(peak->own()));
+  }
+  const PoolSummary& pool = *furthest_past_budget(summary);
+  return fmt::format("the job passed its budget of {}, by up to {}",
+                     format_size(pool.budget.value_or(0)), format_size(pool.past_budget_peak));
+}
+
+/// Names the memory that the pool did not serve, unless there was little of it.
+void say_unpooled_memory(const RunSummary& summary) {
+  const std::optional<ProcessPeak>& peak =
+      summary.own.furthest_over_budget ? summary.own.furthest_over_budget : summary.own.largest;
+  if (const std::string parts = peak ? name_parts(*peak) : ""; !parts.empty()) {
+    say(fmt::format("outside the pool, at the peak of pid {}: {}", peak->pid, parts));
+  }
+  if (const PoolSummary* pool = furthest_past_budget(summary); pool != nullptr && pool->budget) {
+    say(fmt::format(
+        "libraries that might crash if `malloc` failed were given up to {} past the budget, "
+        "outside the pool",
+        format_size(pool->past_budget_peak)));
+  }
+}
+
+void say_refusals(const RunSummary& summary) {
   std::uint64_t refusals = 0;
   for (const PoolSummary& pool : summary.pools) {
     refusals += pool.refusals;
-    for (const GpuSummary& gpu : pool.gpus) {
+    for (const DeviceSummary& gpu : pool.gpus) {
       refusals += gpu.refusals;
     }
   }
   if (refusals == 0) {
     return;
   }
-  lines.push_back(fmt::format("out of memory: refused {}", count_of(refusals, "request")));
+  std::string line = "out of memory: refused " + count_of(refusals, "request");
   if (const std::optional<SpillOptions>& spill = summary.request.settings.spill;
       spill && spill->limit_bytes) {
-    lines.back() += ", with a --spill-limit of " + format_size(*spill->limit_bytes);
+    line += ", with a --spill-limit of " + format_size(*spill->limit_bytes);
   }
   const PoolSummary* first = first_to_run_out(summary);
   if (first != nullptr && first->first_refusal_ns && first->last_failed_malloc) {
-    lines.back() +=
+    line +=
         fmt::format("; `malloc` gave no memory for {}{}", format_size(*first->last_failed_malloc),
                     first->budget ? ", which would have passed the budget" : "");
     if (summary.end.signal.value_or(0) == SIGSEGV || summary.end.signal == SIGABRT) {
-      lines.back() += ", and the crash below is most likely how the program took that";
+      line += ", and the crash below is most likely how the program took that";
     }
   }
+  say(line);
 }
 
-void add_first_rank_line(const RunSummary& summary, Lines& lines) {
+void say_first_rank(const RunSummary& summary) {
   const PoolSummary* first = first_to_run_out(summary);
   if (first != nullptr && first->rank && summary.pools.size() > 1) {
-    lines.push_back(fmt::format("rank {} (pid {}) ran out first{}", *first->rank, first->pid,
-                                first->first_refusal_ns ? "" : ", and spilled"));
+    say(fmt::format("rank {} (pid {}) ran out first{}", *first->rank, first->pid,
+                    first->first_refusal_ns ? "" : ", and spilled"));
   }
 }
 
-void add_trace_line(const RunSummary& summary, Lines& lines) {
+void say_traces(const RunSummary& summary) {
   const Pools& pools = summary.pools;
   std::set<std::string> paths;
   for (const PoolSummary& pool : pools) {
@@ -204,7 +234,7 @@ void add_trace_line(const RunSummary& summary, Lines& lines) {
     }
   }
   const std::size_t traces = paths.size();
-  const bool is_incomplete = largest(pools, &PoolSummary::trace_is_incomplete);
+  const bool is_incomplete = largest(pools, &PoolSummary::trace_is_incomplete) != 0;
   if (traces == 0 && !is_incomplete) {
     return;
   }
@@ -214,55 +244,82 @@ void add_trace_line(const RunSummary& summary, Lines& lines) {
   if (traces > 1) {
     line += fmt::format(", and {} beside it with a rank or a pid in the name", traces - 1);
   }
-  lines.push_back(line + (is_incomplete ? " (incomplete: recording stopped early)" : ""));
+  say(line + (is_incomplete ? " (incomplete: recording stopped early)" : ""));
+}
+
+/// A few million events. With more, a scheduler would be kept waiting for the job's end.
+constexpr detail::Bytes kLargestTraceToExamine = 64 * detail::kMiB;
+
+bool died_of_memory(const RunSummary& summary, bool was_refused) {
+  const int signal = summary.end.signal.value_or(0);
+  const bool was_stopped = signal == SIGINT || signal == SIGTERM;
+  return summary.was_killed_for_memory ||
+         (summary.end.exit_code != 0 && !was_stopped && was_refused);
+}
+
+void print_verdict(const std::string& path) {
+  constexpr std::size_t kWidth = 80;
+  try {
+    const auto recording = detail::analysis::read_recording(path).value();
+    for (const std::string& warning : recording.warnings) {
+      say(recording.name + ": " + warning);
+    }
+    fmt::print(stderr, "{}", verdict_text(recording, kWidth));
+  } catch (const std::exception& error) {
+    // The job's exit status must still be passed on.
+    say(error.what());
+  }
 }
 
 }  // namespace
 
-Lines advice_for(const RunSummary& summary) {
-  Lines advice;
-  if (summary.pools.empty()) {
-    advice.emplace_back(
-        "managed nothing: no tensor, and no block of 1 MiB or more, came through ullage. Either "
-        "the "
-        "job made none, or it has an allocator of its own, or it cleared LD_PRELOAD, or it ran on "
-        "other machines");
-  }
-  add_unused_options(summary, advice);
-  return advice;
-}
-
-Lines to_lines(const RunSummary& summary) {
-  Lines lines;
+void say_summary(const RunSummary& summary) {
   if (is_over_budget(summary)) {
-    lines.push_back(over_budget_line(summary));
+    say(over_budget_line(summary));
   }
-  add_pool_lines(summary, lines);
-  lines.push_back(outside_line(summary));
-  for (std::string& line : describe_unpooled_memory(summary)) {
-    lines.push_back(std::move(line));
-  }
-  add_gpu_lines(summary, lines);
-  add_refusal_line(summary, lines);
-  add_first_rank_line(summary, lines);
-  add_trace_line(summary, lines);
-  for (std::string& advice : advice_for(summary)) {
-    lines.push_back(std::move(advice));
+  say_pools(summary);
+  say(outside_line(summary));
+  say_unpooled_memory(summary);
+  say_gpus(summary);
+  say_refusals(summary);
+  say_first_rank(summary);
+  say_traces(summary);
+  for (const std::string& advice : advice_for(summary)) {
+    say(advice);
   }
   if (const std::optional<int> signal = summary.end.signal) {
     const char* name = ::strsignal(*signal);  // NOLINT(concurrency-mt-unsafe): one thread.
-    lines.push_back(fmt::format("the job was ended by signal {} ({})", *signal, name));
-    if (*signal == SIGSEGV && largest(summary.pools, &PoolSummary::has_paused)) {
-      lines.back() += "; did it touch a paused tensor before its `resume`?";
-    }
+    const bool may_be_paused =
+        *signal == SIGSEGV && largest(summary.pools, &PoolSummary::has_paused) != 0;
+    say(fmt::format("the job was ended by signal {} ({}){}", *signal, name,
+                    may_be_paused ? "; did it touch a paused tensor before its `resume`?" : ""));
   }
   if (summary.was_killed_for_memory) {
-    lines.emplace_back(
-        "out of memory: the kernel killed a process. With --spill, what does not fit goes to a "
-        "disk; "
-        "with --budget host=SIZE below the limit, the job gets an error that it can catch");
+    say("out of memory: the kernel killed a process. With --spill, what does not fit goes to a "
+        "disk; with --budget host=SIZE below the limit, the job gets an error that it can catch");
   }
-  return lines;
+}
+
+void explain_death(const RunSummary& summary) {
+  const PoolSummary* victim = first_to_run_out(summary);
+  const bool was_refused = victim != nullptr && victim->first_refusal_ns;
+  if (summary.pools.empty() || !died_of_memory(summary, was_refused)) {
+    return;
+  }
+  if (!was_refused) {
+    // The kernel kills the largest process.
+    victim = &largest_by(summary.pools, &PoolSummary::reserved_peak);
+  }
+  if (!victim->trace_path) {
+    say("to see which lines held the memory, and what would have fitted, run it again with "
+        "--record FILE");
+  } else if (victim->trace_size > kLargestTraceToExamine) {
+    say("to see which lines held the memory, give `ullage explain` the trace " +
+        detail::quote(*victim->trace_path));
+  } else {
+    say("what the trace " + detail::quote(*victim->trace_path) + " shows:\n");
+    print_verdict(*victim->trace_path);
+  }
 }
 
 }  // namespace ullage::cli

@@ -24,7 +24,7 @@ constexpr std::size_t kMostTracesOfForks = 4;
 
 Bytes own_peak(const PoolSummary& pool) {
   Bytes peak = detail::excess_over(pool.live_peak, pool.inherited_live) + pool.past_budget_peak;
-  for (const GpuSummary& gpu : pool.gpus) {
+  for (const DeviceSummary& gpu : pool.gpus) {
     peak += gpu.live_peak;
   }
   return peak;
@@ -134,7 +134,7 @@ void leave_an_empty_trace(const RunRequest& request) {
 
 }  // namespace
 
-void settle_traces(const RunRequest& request, std::vector<PoolSummary>& pools) {
+void arrange_traces(const RunRequest& request, std::vector<PoolSummary>& pools) {
   const RunSettings& settings = request.settings;
   std::map<std::uint64_t, std::vector<PoolSummary*>, std::greater<>> by_rank;
   std::uint64_t rank_count = detail::launcher_rank_count().value_or(1);

@@ -78,21 +78,19 @@ ullage_layer(toolkit
   guard/budget.cpp guard/cleanup.cpp guard/log.cpp guard/retry.cpp
   figures/frameworks.cpp figures/memory_info.cpp figures/own_pools.cpp
   observe/bandwidth.cpp observe/timing.cpp observe/tracker.cpp
-  tensor/allocator.cpp tensor/buffer_cache.cpp tensor/copies.cpp tensor/layout.cpp
-  tensor/memory_pool.cpp tensor/storage.cpp tensor/tensor_buffer.cpp)
+  tensor/allocator.cpp tensor/buffer_cache.cpp tensor/copies.cpp tensor/storage.cpp
+  tensor/tensor_buffer.cpp)
 # Only the command links these two.
 ullage_layer(analysis
-  call_stacks.cpp findings.cpp read.cpp replay.cpp segments.cpp verdict_text.cpp
-  allocators/budget_search.cpp allocators/counted_gpu.cpp allocators/pool_player.cpp
-  allocators/pytorch_model.cpp allocators/pytorch_settings.cpp allocators/script.cpp
-  read/document.cpp read/flushes.cpp read/history_builder.cpp read/input.cpp
-  read/pickle.cpp read/snapshot_reader.cpp read/snapshot_records.cpp read/tagged_blocks.cpp
-  read/trace_reader.cpp read/trace_records.cpp
+  call_stacks.cpp findings.cpp read.cpp recording.cpp replay.cpp verdict_text.cpp
+  allocators/counted_gpu.cpp allocators/pool_player.cpp allocators/pytorch_model.cpp
+  read/document.cpp read/history_builder.cpp read/input.cpp read/pickle.cpp
+  read/snapshot_reader.cpp read/snapshot_records.cpp read/trace_reader.cpp
   verdict/cures.cpp verdict/diagnosis.cpp verdict/leaks.cpp verdict/phases.cpp
   verdict/stranding.cpp verdict/what_if.cpp)
 ullage_layer(commands
   bandwidth.cpp devices.cpp explain.cpp jobs_${ULLAGE_SYSTEM}.cpp replay.cpp selftest.cpp
-  report/address_map.cpp report/document.cpp report/frame_table.cpp report/timeline.cpp)
+  report/charts.cpp report/document.cpp report/frame_table.cpp)
 target_link_libraries(ullage_commands PUBLIC ullage_json)
 set_target_properties(ullage_commands PROPERTIES EXCLUDE_FROM_ALL ON)
 

@@ -67,8 +67,8 @@ void bind_cleanup(nb::module_& module) {
 
 void bind_budget(nb::module_& module) {
   nb::class_<ScopedBudget>(module, "ScopedBudget")
-      .def_static("of_bytes", nb::overload_cast<std::uint64_t>(ScopedBudget::create), Unlocked())
-      .def_static("of_text", nb::overload_cast<std::string_view>(ScopedBudget::create), Unlocked());
+      .def_static("create", nb::overload_cast<std::uint64_t>(ScopedBudget::create), Unlocked())
+      .def_static("create", nb::overload_cast<std::string_view>(ScopedBudget::create), Unlocked());
   module.def(
       "host_pool_allocations", [] { return Pool::of_process().value().statistics().allocations; },
       Unlocked());

@@ -1,12 +1,9 @@
 """A limit on ullage's pools, for a while."""
 
-from types import TracebackType
-
 from ullage import _native
 from ullage._arguments import count_of
 from ullage._decorating import Scope
 from ullage._frameworks import PYTORCH
-from ullage._on_the_pool import check_pytorch_is_on_the_pool
 
 
 def budget(size: str | int) -> Scope:
@@ -30,23 +27,15 @@ class _Budget(Scope):
     def __enter__(self) -> None:
         _check_pytorch_is_on_the_pool()
         self._had_pytorch = PYTORCH.module is not None
-        if isinstance(self._size, str):
-            self._entered.append(_native.ScopedBudget.of_text(self._size))
-        else:
-            self._entered.append(_native.ScopedBudget.of_bytes(self._size))
+        self._entered.append(_native.ScopedBudget.create(self._size))
 
-    def __exit__(
-        self,
-        kind: type[BaseException] | None,
-        error: BaseException | None,
-        traceback: TracebackType | None,
-    ) -> None:
+    def __exit__(self, _kind: object, error: BaseException | None, _traceback: object) -> None:
         self._entered.pop()
         if error is None and not self._had_pytorch:
             _check_pytorch_is_on_the_pool()
 
 
 def _check_pytorch_is_on_the_pool() -> None:
-    check_pytorch_is_on_the_pool(
+    PYTORCH.require_the_pool(
         "a budget would not bind", cure_on_gpu="Limit those with `ullage.install(budget=...)`."
     )

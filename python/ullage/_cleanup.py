@@ -1,13 +1,16 @@
 """Cleanup, by tier and by scope. The library does all but collect garbage."""
 
 import gc
+import logging
 from collections.abc import Callable
-from types import TracebackType
 
 from ullage import _in_flight, _native
 from ullage._decorating import Scope
-from ullage._log import logger
 from ullage._oom import is_oom, release_frames, text_of
+
+# The library's own diagnostics reach it too.
+logger = logging.getLogger("ullage.gpu_memory")
+_native.send_log_to(logger)
 
 
 def simple_memory_cleanup() -> bool:
@@ -64,12 +67,7 @@ class _Guard(Scope):
     def __enter__(self) -> None:
         return None
 
-    def __exit__(
-        self,
-        kind: type[BaseException] | None,
-        error: BaseException | None,
-        traceback: TracebackType | None,
-    ) -> None:
+    def __exit__(self, _kind: object, error: BaseException | None, _traceback: object) -> None:
         if error is None and self._on_success:
             cleanup_gpu_memory()
         elif error is not None and self._on_error:

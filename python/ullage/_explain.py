@@ -9,8 +9,7 @@ from ullage import _native
 from ullage._arguments import DeviceLike, optional_device_name
 from ullage._census import Census, DeviceCensus, Role
 from ullage._cures import Cure, find_cures
-from ullage._holders import Holder, find_holders, stops_for
-from ullage._variables import variables_seen_from
+from ullage._holders import Holder, find_holders, stops_for, variables_seen_from
 
 _MB = 2**20
 _MOST_HOLDERS_SHOWN = 5

@@ -1,11 +1,11 @@
-"""Finds the arrays that each of a program's variables keeps alive."""
+"""Finds a notebook's or a script's variables, and the arrays that each keeps alive."""
 
 import gc
 import sys
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from types import ModuleType
-from typing import NamedTuple
+from types import FrameType, ModuleType
+from typing import Any, NamedTuple
 
 from ullage._buffer import TensorBuffer
 from ullage._frameworks import ADAPTERS
@@ -24,6 +24,26 @@ class Holder(NamedTuple):
     size_bytes: int
     holds_graph: bool
     """Whether it also keeps an autograd graph, whose saved tensors are not in the size."""
+
+
+def ipython_shell() -> Any:  # noqa: ANN401
+    ipython = sys.modules.get("IPython")
+    return None if ipython is None else ipython.get_ipython()
+
+
+def variables_seen_from(frame: FrameType) -> tuple[dict[str, object], list[object]]:
+    """The notebook's variables, or else the frame's globals; and where a search of them stops."""
+    shell = ipython_shell()
+    if shell is None:
+        return frame.f_globals, []
+    hidden = shell.user_ns_hidden
+    variables = {
+        name: value
+        for name, value in shell.user_ns.items()
+        if name not in hidden or hidden[name] is not value
+    }
+    outputs = {f"Out[{number}]": value for number, value in shell.user_ns.get("Out", {}).items()}
+    return variables | outputs, [shell, shell.user_ns]
 
 
 def find_holders(

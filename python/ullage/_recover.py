@@ -6,9 +6,8 @@ from typing import Any
 
 from ullage import _native
 from ullage._cleanup import emergency_memory_cleanup
-from ullage._holders import Holder, find_holders
+from ullage._holders import Holder, find_holders, ipython_shell, variables_seen_from
 from ullage._oom import chain_of, release_frames
-from ullage._variables import ipython_shell, variables_seen_from
 
 _MB = 2**20
 _MOST_SHOWN = 10

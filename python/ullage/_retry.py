@@ -6,9 +6,8 @@ from collections.abc import Callable
 from typing import Any, overload
 
 from ullage import _native
-from ullage._cleanup import clean_up_after, cleanup_gpu_memory
+from ullage._cleanup import clean_up_after, cleanup_gpu_memory, logger
 from ullage._decorating import Argument, Function, name_of, refuse_deferred, wrap
-from ullage._log import logger
 from ullage._oom import is_device_oom, is_oom, release_frames, text_of
 
 

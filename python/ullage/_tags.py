@@ -3,13 +3,11 @@
 import contextlib
 import threading
 from collections.abc import Callable
-from types import TracebackType
 from typing import Any
 
 from ullage import _native
 from ullage._decorating import Scope, deferred_kind, name_of
 from ullage._frameworks import PYTORCH
-from ullage._on_the_pool import check_pytorch_is_on_the_pool
 
 
 def tag(name: str) -> Scope:
@@ -48,15 +46,13 @@ class _Tag(Scope):
         self.name = name
 
     def __enter__(self) -> None:
-        check_pytorch_is_on_the_pool("a tag would not reach")
+        PYTORCH.require_the_pool(
+            "a tag would not reach",
+            cure_on_gpu="Start the program with `ullage run --allocator ullage -- python ...`.",
+        )
         _open_tags.add(self)
 
-    def __exit__(
-        self,
-        kind: type[BaseException] | None,
-        error: BaseException | None,
-        traceback: TracebackType | None,
-    ) -> None:
+    def __exit__(self, *_exception: object) -> None:
         _open_tags.remove(self)
 
     def _make_wrapper(self, function: Callable[..., Any]) -> Callable[..., Any]:

@@ -3,7 +3,6 @@
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field, fields
-from types import TracebackType
 from typing import Any, TypeVar
 
 from ullage import _native
@@ -96,12 +95,7 @@ class DeviceTimer:
         self._running = self._start(self._device or _native.current_gpu() or "host")
         return self
 
-    def __exit__(
-        self,
-        kind: type[BaseException] | None,
-        error: BaseException | None,
-        traceback: TracebackType | None,
-    ) -> None:
+    def __exit__(self, *_exception: object) -> None:
         self._stopped, self._running = self._running, None
         if self._stopped is not None:
             self._stopped.stop()

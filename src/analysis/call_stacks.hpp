@@ -51,7 +51,7 @@ class CallStacks {
   /// The innermost first. Empty for `kNoStack`.
   [[nodiscard]] std::span<const FrameId> stack(StackId id) const;
 
-  /// With `kNoStack`.
+  /// How many stacks there are, counting `kNoStack`.
   [[nodiscard]] std::size_t stack_count() const noexcept { return stacks_.size(); }
 
   /// The frame that names a stack: the innermost of the user's own, else of a package, else of the

@@ -16,15 +16,14 @@ Failure last_refusal(const DeviceHistory& device) {
   const Event& refusal = device.events[index];
   Failure failure{index, refusal.stack, refusal.size, device.initial_live, device.initial_reserved};
   for (const Event& event : std::span(device.events).first(index)) {
-    failure.live += event.action == Action::allocate ? event.size : 0;
-    failure.live -= event.action == Action::free ? event.size : 0;
-    failure.reserved += event.action == Action::reserve ? event.size : 0;
-    failure.reserved -= event.action == Action::release ? event.size : 0;
+    failure.live += event.live_change();
+    failure.reserved += event.reserved_change();
   }
   return failure;
 }
 
-/// As when a job probes for a size at its start. What it then did with its memory matters more.
+/// Whether the job went on to hold far more, as when it probes for a size at its start. What it
+/// then did with its memory matters more.
 bool was_left_behind(const DeviceHistory& device, const Failure& refusal) {
   return device.events_to_live_peak > refusal.event && device.live_peak / 2 > refusal.live;
 }
@@ -44,21 +43,19 @@ Allocator allocator_of(const Recording& recording, const DeviceHistory& device) 
   return device.is_expandable ? Allocator::pytorch_expandable : Allocator::pytorch;
 }
 
-/// How many events have happened just after the last one that does this.
+/// How many events have happened just after the last one with that action.
 std::size_t events_to_last(const DeviceHistory& device, Action action) {
   const auto found = std::find_if(device.events.rbegin(), device.events.rend(),
                                   [&](const Event& event) { return event.action == action; });
   return static_cast<std::size_t>(device.events.rend() - found);
 }
 
-/// The same for the first to bring reserved memory to its peak.
+/// How many events have happened when reserved memory first reaches its peak.
 std::size_t events_to_reserved_peak(const DeviceHistory& device) {
   Bytes reserved = device.initial_reserved;
   std::size_t count = 0;
   for (; reserved < device.reserved_peak; ++count) {
-    const Event& event = device.events[count];
-    reserved += event.action == Action::reserve ? event.size : 0;
-    reserved -= event.action == Action::release ? event.size : 0;
+    reserved += device.events[count].reserved_change();
   }
   return count;
 }

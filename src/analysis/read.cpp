@@ -7,8 +7,6 @@
 
 #include "analysis/read/limits.hpp"
 #include "analysis/read/pickle.hpp"
-#include "analysis/read/snapshot_reader.hpp"
-#include "analysis/read/trace_reader.hpp"
 #include "core/file.hpp"
 #include "core/text.hpp"
 

@@ -19,4 +19,13 @@ Result<Recording> read_recording(const std::string& path);
 /// a log.
 bool looks_like_recording(Input& input);
 
+/// Whether an input that begins so was meant as a trace, even if it is damaged.
+bool looks_like_trace(std::string_view start) noexcept;
+
+/// Reads what `ullage run --record` writes. Throws `Error`.
+Recording read_trace(Input& input);
+
+/// Reads what `torch.cuda.memory._dump_snapshot` writes. Throws `Error`.
+Recording read_snapshot(Input& input);
+
 }  // namespace ullage::detail::analysis

@@ -52,6 +52,21 @@ struct Event {
   StackId stack = kNoStack;
   StreamId stream = 0;
   Action action = Action::allocate;
+
+  /// What it adds to the live bytes, modulo 2^64.
+  [[nodiscard]] Bytes live_change() const noexcept {
+    return change(Action::allocate, Action::free);
+  }
+
+  /// What it adds to the reserved bytes, modulo 2^64.
+  [[nodiscard]] Bytes reserved_change() const noexcept {
+    return change(Action::reserve, Action::release);
+  }
+
+ private:
+  [[nodiscard]] Bytes change(Action up, Action down) const noexcept {
+    return (action == up ? size : 0) - (action == down ? size : 0);
+  }
 };
 
 /// Addresses that had memory behind them. Only snapshots give these.
@@ -127,6 +142,9 @@ struct Recording {
   CallStacks stacks;
   std::vector<DeviceHistory> devices;  ///< Those with a segment or an event.
 };
+
+/// A snapshot's segments once `count` events have happened, by address. It undoes the rest.
+std::vector<Segment> segments_after(const DeviceHistory& device, std::size_t count);
 
 /// `none`, `partial`, `complete`.
 constexpr std::string_view name_of(History history) noexcept {

@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include "analysis/recording.hpp"
+#include "analysis/allocators/player.hpp"
 
 namespace ullage::detail::analysis {
 
@@ -56,5 +56,21 @@ Fit fit_of(const DeviceHistory& device, Allocator allocator);
 
 /// One for each of `kAllocators`, in that order. Empty if the device has no history.
 std::vector<Fit> compare_allocators(const DeviceHistory& device);
+
+/// The blocks from before the history, by address, and then its first `count` events.
+Script script_of(const DeviceHistory& device, std::size_t count);
+
+/// An allocator, as it would be set up on one device.
+struct Contender {
+  Allocator allocator = Allocator::ullage;
+  std::string device_name;
+  PytorchSettings settings;
+};
+
+/// Sets an allocator up with the recorded job's own settings.
+Contender contender_on(const DeviceHistory& device, Allocator allocator);
+
+/// Searches for the least budget within which the script finishes. It leaves `reserved_peak` at 0.
+Fit find_smallest_budget(const Script& script, const Contender& contender);
 
 }  // namespace ullage::detail::analysis

@@ -35,12 +35,12 @@ constexpr std::array kRoutes = {
 double median_seconds(const std::function<void()>& copy) {
   constexpr std::size_t kLeastRuns = 5;
   constexpr std::size_t kMostRuns = 201;
-  constexpr std::chrono::milliseconds kPatience(60);
+  constexpr std::chrono::milliseconds kLongestTime(60);
 
   // The first copy also takes the page faults.
   copy();
   std::vector<double> seconds;
-  const Clock::time_point deadline = Clock::now() + kPatience;
+  const Clock::time_point deadline = Clock::now() + kLongestTime;
   while (seconds.size() < kLeastRuns || (seconds.size() < kMostRuns && Clock::now() < deadline)) {
     const Clock::time_point start = Clock::now();
     copy();

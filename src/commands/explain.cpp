@@ -41,11 +41,9 @@ bool is_binary(std::string_view sample) {
 Json findings_json(const analysis::CallStacks& stacks, const analysis::Findings& findings) {
   Json refusal;
   if (const std::optional<analysis::Failure>& oom = findings.oom) {
-    refusal = {{"requested_bytes", oom->requested},
-               {"live_bytes", oom->live},
-               {"reserved_bytes", oom->reserved},
-               {"available_bytes", or_null(findings.capacity)},
-               {"site", site_json(stacks, stacks.site(oom->stack))}};
+    refusal = failure_figures(*oom);
+    refusal["available_bytes"] = or_null(findings.capacity);
+    refusal["site"] = site_json(stacks, stacks.site(oom->stack));
   }
   Json holders = Json::array();
   for (const analysis::Holder& holder : findings.holders) {
@@ -61,20 +59,13 @@ Json findings_json(const analysis::CallStacks& stacks, const analysis::Findings&
                      {"steps", leak.steps},
                      {"bytes_per_step", leak.bytes_per_step}});
   }
-  Json cures = Json::array();
-  for (const analysis::Cure& cure : findings.cures) {
-    cures.push_back({{"kind", cure.kind},
-                     {"advice", cure.advice},
-                     {"saved_bytes", or_null(cure.saved)},
-                     {"is_enough", or_null(cure.is_enough)}});
-  }
   return {{"cause", findings.cause},
           {"site", site_json(stacks, findings.site)},
           {"summary", findings.summary},
           {"refusal", refusal},
           {"holders", holders},
           {"leaks", leaks},
-          {"cures", cures}};
+          {"cures", cures_json(findings.cures)}};
 }
 
 /// The fields that an error message would give. No recording has the device's total.

@@ -29,4 +29,22 @@ inline Json site_json(const analysis::CallStacks& stacks, analysis::FrameId site
   return {{"file", frame.file}, {"line", frame.line}, {"function", frame.function}};
 }
 
+/// The size of a request that failed, and what was held then.
+inline Json failure_figures(const analysis::Failure& failure) {
+  return {{"requested_bytes", failure.requested},
+          {"live_bytes", failure.live},
+          {"reserved_bytes", failure.reserved}};
+}
+
+inline Json cures_json(const std::vector<analysis::Cure>& cures) {
+  Json list = Json::array();
+  for (const analysis::Cure& cure : cures) {
+    list.push_back({{"kind", cure.kind},
+                    {"advice", cure.advice},
+                    {"saved_bytes", or_null(cure.saved)},
+                    {"is_enough", or_null(cure.is_enough)}});
+  }
+  return list;
+}
+
 }  // namespace ullage::commands

@@ -11,16 +11,16 @@ namespace {
 
 Json failure_json(const analysis::CallStacks& stacks, const analysis::DeviceHistory& device,
                   const analysis::Failure& failure) {
-  const bool is_in_history = failure.event != analysis::kNoEvent;
+  Json entry = {{"event", nullptr}};
+  if (failure.event != analysis::kNoEvent) {
+    entry["event"] = failure.event;
+    entry["_percent_done"] = 100 * std::size_t{failure.event} / device.events.size();
+  }
   const analysis::FrameId site = stacks.site(failure.stack);
-  return {{"event", is_in_history ? Json(failure.event) : Json()},
-          {"_percent_done",
-           is_in_history ? Json(100 * std::size_t{failure.event} / device.events.size()) : Json()},
-          {"requested_bytes", failure.requested},
-          {"live_bytes", failure.live},
-          {"reserved_bytes", failure.reserved},
-          {"site", site_json(stacks, site)},
-          {"_site", site == analysis::kNoFrame ? Json() : Json(stacks.describe(site))}};
+  entry.update(failure_figures(failure));
+  entry["site"] = site_json(stacks, site);
+  entry["_site"] = stacks.describe(site);
+  return entry;
 }
 
 Json allocator_json(const analysis::CallStacks& stacks, const analysis::DeviceHistory& device,

@@ -2,9 +2,9 @@
 
 #include <gtest/gtest.h>
 
-#include "analysis/allocators/budget_search.hpp"
 #include "analysis/findings.hpp"
 #include "analysis/read/history_builder.hpp"
+#include "analysis/replay.hpp"
 
 namespace ullage::detail::analysis {
 namespace {

@@ -5,7 +5,6 @@
 
 #include "analysis/read.hpp"
 #include "analysis/read/pickle.hpp"
-#include "analysis/read/trace_reader.hpp"
 #include "ullage/oom.hpp"
 
 namespace ullage::testing {

@@ -78,9 +78,9 @@ def _describe(outcome: Document) -> str:
     failure = outcome["failure"]
     if failure is None:
         return f"finishes, with {count_of(outcome['driver_calls'], 'driver call')}"
-    when = f"{failure['_percent_done']}% of the way through"
-    if failure["event"] is None:
-        when = "on what was live before the history began"
+    when = "on what was live before the history began"
+    if failure["event"] is not None:
+        when = f"{failure['_percent_done']}% of the way through"
     requested, live, reserved = (
         format_size(failure[f"{figure}_bytes"]) for figure in ("requested", "live", "reserved")
     )

@@ -25,9 +25,33 @@ class PyTorch(Adapter):
         """Whether its tensors there come from ullage's pool, and so are counted with that."""
         return device.startswith("cuda:") and self._backend() == "ullage"
 
+    def require_the_pool(self, failure: str, *, cure_on_gpu: str) -> None:
+        """Raises `Error` if what acts on ullage's pools would silently miss PyTorch's tensors.
+
+        `failure` begins the error, as in "a budget would not bind".
+        """
+        torch = self.module
+        if torch is None:
+            return
+        if self.is_on_the_pool("cuda:0") and torch.cuda.is_initialized():
+            return
+        if gpus := self.devices_in_use():
+            raise _native.Error(
+                f"{failure} PyTorch's tensors on {gpus[0]}, which come from its own allocator. "
+                f"{cure_on_gpu}"
+            )
+        before = _native.host_pool_allocations()
+        torch.empty(1, device="cpu")
+        if _native.host_pool_allocations() == before and not self.is_on_the_pool("cuda:0"):
+            raise _native.Error(
+                f"{failure} PyTorch's tensors, which are not in ullage's pool. "
+                "Start the program with `ullage run -- python ...`."
+            )
+
     def current_device(self) -> str | None:
-        for kind, gpus in self._available():
-            return f"{kind}:{gpus.current_device() if gpus.is_initialized() else 0}"
+        for kind, gpus in self._kinds():
+            if gpus.is_available():
+                return f"{kind}:{gpus.current_device() if gpus.is_initialized() else 0}"
         return _MPS if self._has_mps() else None
 
     def devices_in_use(self) -> list[str]:
@@ -156,9 +180,6 @@ class PyTorch(Adapter):
             gpus = getattr(self.module, kind, None)
             if gpus is not None:
                 yield self.our_kind(kind), gpus
-
-    def _available(self) -> Iterator[tuple[str, Any]]:
-        return ((kind, gpus) for kind, gpus in self._kinds() if gpus.is_available())
 
     def _has_mps(self) -> bool:
         mps = getattr(getattr(self.module, "backends", None), "mps", None)

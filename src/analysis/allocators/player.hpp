@@ -1,8 +1,42 @@
 #pragma once
 
-#include "analysis/allocators/script.hpp"
+#include <memory>
+#include <string_view>
+#include <vector>
+
+#include "analysis/recording.hpp"
 
 namespace ullage::detail::analysis {
+
+/// A trace does not say what the host's pages were, so a replay takes the usual ones.
+inline constexpr Bytes kHostPage = 4 * kKiB;
+inline constexpr Bytes kGpuPage = 2 * kMiB;
+
+/// One thing that an allocator is asked to do.
+struct Step {
+  enum class Kind : std::uint8_t { allocate, free, flush, forced_flush };
+
+  Kind kind = Kind::allocate;
+  EventIndex event = kNoEvent;
+  BlockId block = 0;
+  StreamId stream = 0;  ///< The one that the block was allocated on.
+  Bytes size = 0;
+};
+
+/// All that an allocator is told of a history. It has no addresses, and nothing of what the job's
+/// own allocator took from the driver.
+struct Script {
+  std::vector<Step> steps;
+  std::size_t block_count = 0;
+  std::size_t stream_count = 0;
+};
+
+/// The parts of `PYTORCH_CUDA_ALLOC_CONF` that the model knows.
+struct PytorchSettings {
+  bool is_expandable = false;
+  Bytes split_limit = kUnlimited;  ///< `max_split_size_mb`.
+  std::uint64_t divisions = 0;     ///< `roundup_power2_divisions`, as one number.
+};
 
 /// One allocator, on a device that holds no more than a budget.
 class Player {
@@ -30,5 +64,13 @@ class Player {
   };
   virtual Figures figures() = 0;
 };
+
+/// The real pool, with the pages that it would have on the device of this name.
+std::unique_ptr<Player> make_pool_player(const Script& script, std::string_view device_name,
+                                         Bytes budget);
+
+/// A model of PyTorch's caching allocator, whose driver gives ever higher addresses.
+std::unique_ptr<Player> make_pytorch_model(const Script& script, const PytorchSettings& settings,
+                                           Bytes budget);
 
 }  // namespace ullage::detail::analysis

@@ -1,11 +1,11 @@
-#include "analysis/allocators/pytorch_model.hpp"
-
 #include <algorithm>
 #include <bit>
 #include <deque>
 #include <memory_resource>
 #include <set>
 #include <tuple>
+
+#include "analysis/allocators/player.hpp"
 
 namespace ullage::detail::analysis {
 namespace {
@@ -89,7 +89,7 @@ class PytorchModel final : public Player {
     BlockPool& pool = pools_[2 * step.stream + (size <= kLargestSmallRequest ? 0 : 1)];
     Stretch* stretch = find_free(pool, size);
     if (stretch == nullptr) {
-      stretch = grow_at_any_cost(pool, size);
+      stretch = grow_or_release(pool, size);
     }
     if (stretch == nullptr) {
       return false;
@@ -103,7 +103,7 @@ class PytorchModel final : public Player {
     return true;
   }
 
-  void deallocate(const Step& step) override { settle(*blocks_[step.block], State::free); }
+  void deallocate(const Step& step) override { coalesce(*blocks_[step.block], State::free); }
 
   void flush() override {
     for (BlockPool& pool : pools_) {
@@ -160,7 +160,7 @@ class PytorchModel final : public Player {
     return (*best)->size < too_large ? *best : nullptr;
   }
 
-  Stretch* grow_at_any_cost(BlockPool& pool, Bytes size) {
+  Stretch* grow_or_release(BlockPool& pool, Bytes size) {
     Stretch* stretch = grow(pool, size);
     if (stretch == nullptr && release_oversized(pool, size)) {
       stretch = grow(pool, size);
@@ -253,7 +253,7 @@ class PytorchModel final : public Player {
     if (size < gap.size) {
       list(cut_after(gap, size), State::unmapped);
     }
-    return &settle(gap, State::free);
+    return &coalesce(gap, State::free);
   }
 
   void unmap_whole_pages(Stretch& stretch) {
@@ -275,7 +275,7 @@ class PytorchModel final : public Player {
     if (pages->size > end - begin) {
       list(cut_after(*pages, end - begin), State::free);
     }
-    settle(*pages, State::unmapped);
+    coalesce(*pages, State::unmapped);
   }
 
   bool take_from_device(Bytes size) noexcept {
@@ -320,7 +320,7 @@ class PytorchModel final : public Player {
   }
 
   /// Joins a stretch that is not listed with its like on either side, and lists the whole.
-  Stretch& settle(Stretch& stretch, State state) {
+  Stretch& coalesce(Stretch& stretch, State state) {
     Stretch* whole = &stretch;
     if (stretch.next != nullptr && stretch.next->state == state) {
       unlist(*stretch.next);

@@ -79,11 +79,13 @@ class Document {
     return value.kind() == Value::Kind::text ? texts_[value.index()] : std::string_view();
   }
 
-  /// These two require a list or a dictionary. Equal lists usually give the very same items.
+  /// Requires a list or a dictionary. Equal lists usually give the very same items.
   [[nodiscard]] std::span<const Value> items(Value container) const {
     const Container& found = containers_[container.index()];
     return {found.items, found.size};
   }
+
+  /// Where a list or a dictionary began in its file.
   [[nodiscard]] Bytes offset(Value container) const {
     return containers_[container.index()].offset;
   }

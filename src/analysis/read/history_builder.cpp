@@ -18,6 +18,14 @@ Bytes checked_size(Bytes size) {
   return size;
 }
 
+FrameId add_checked_frame(CallStacks& stacks, std::string_view file, std::uint64_t line,
+                          std::string_view function) {
+  const FrameId id =
+      stacks.add_frame(file.substr(0, kLongestName), line, function.substr(0, kLongestName));
+  check_count(stacks.frame_count(), kMostFrames, "different frames");
+  return id;
+}
+
 StreamId HistoryBuilder::stream_for(std::uint64_t handle) {
   const auto entry = streams_.try_emplace(handle, static_cast<StreamId>(streams_.size())).first;
   if (streams_.size() > kMostStreams) {
@@ -148,9 +156,7 @@ void HistoryBuilder::find_live_peak() {
   Bytes live = device_.initial_live;
   device_.live_peak = live;
   for (std::size_t index = 0; index < device_.events.size(); ++index) {
-    const Event& event = device_.events[index];
-    live += event.action == Action::allocate ? event.size : 0;
-    live -= event.action == Action::free ? event.size : 0;
+    live += device_.events[index].live_change();
     if (live > device_.live_peak) {
       device_.live_peak = checked_size(live);
       device_.events_to_live_peak = index + 1;
@@ -163,9 +169,7 @@ void HistoryBuilder::find_reserved_peak(std::optional<Bytes> final_reserved) {
   std::int64_t lowest = 0;
   std::int64_t highest = 0;
   for (const Event& event : device_.events) {
-    const auto size = static_cast<std::int64_t>(event.size);
-    change += event.action == Action::reserve ? size : 0;
-    change -= event.action == Action::release ? size : 0;
+    change += static_cast<std::int64_t>(event.reserved_change());
     lowest = std::min(lowest, change);
     highest = std::max(highest, change);
     checked_size(static_cast<Bytes>(highest - lowest));

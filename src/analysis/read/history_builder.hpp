@@ -60,7 +60,18 @@ class HistoryBuilder {
   std::size_t contradictions_ = 0;
 };
 
-/// Gives `size`, unless no device could hold it.
+/// Throws `BadContent` if a file has more than `most` of something. `things` is like `devices`.
+inline void check_count(std::size_t count, std::size_t most, std::string_view things) {
+  if (count > most) {
+    throw BadContent{"there may be " + std::to_string(most) + " " + std::string(things)};
+  }
+}
+
+/// Adds a frame with its names cut short. Throws `BadContent` if there are then too many.
+FrameId add_checked_frame(CallStacks& stacks, std::string_view file, std::uint64_t line,
+                          std::string_view function);
+
+/// Gives `size`, or throws `BadContent` if no device could hold it.
 Bytes checked_size(Bytes size);
 
 }  // namespace ullage::detail::analysis

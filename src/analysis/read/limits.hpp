@@ -7,7 +7,7 @@
 /// What the readers refuse to go past. docs/replay.md lists these.
 namespace ullage::detail::analysis {
 
-/// After decompression.
+/// The size of a file, after decompression.
 inline constexpr Bytes kLargestRecording = 4 * kGiB - 1;
 
 inline constexpr std::size_t kMostEvents = 50'000'000;
@@ -18,7 +18,7 @@ inline constexpr Bytes kMostDeviceMemory = 4096 * kGiB;
 inline constexpr std::size_t kMostFrames = 1'000'000;
 inline constexpr std::size_t kMostStackEntries = 200'000'000;
 
-// Past these two, names and stacks are cut short instead.
+// A longer name or a deeper stack is cut short, and not refused.
 inline constexpr std::size_t kLongestName = 2048;
 inline constexpr std::size_t kDeepestStack = 2048;
 

@@ -1,16 +1,13 @@
-#include "analysis/read/snapshot_reader.hpp"
-
 #include <algorithm>
 #include <map>
 
 #include <fmt/format.h>
 
-#include "analysis/read/flushes.hpp"
+#include "analysis/read.hpp"
 #include "analysis/read/history_builder.hpp"
 #include "analysis/read/limits.hpp"
 #include "analysis/read/pickle.hpp"
 #include "analysis/read/snapshot_records.hpp"
-#include "analysis/segments.hpp"
 #include "core/text.hpp"
 
 namespace ullage::detail::analysis {
@@ -31,6 +28,31 @@ std::optional<Action> action_named(std::string_view name) {
     return Action::release;
   }
   return name == "oom" ? std::optional(Action::refuse) : std::nullopt;
+}
+
+/// A snapshot does not say when PyTorch's cache was emptied, but each time leaves a run of
+/// releases.
+std::vector<Flush> infer_flushes(const DeviceHistory& device) {
+  const auto is_release = [](const Event& event) { return event.action == Action::release; };
+  const auto is_reserve = [](const Event& event) { return event.action == Action::reserve; };
+  const std::vector<Event>& events = device.events;
+
+  std::vector<Flush> flushes;
+  auto first = std::find_if(events.begin(), events.end(), is_release);
+  while (first != events.end()) {
+    const auto end = std::find_if_not(first, events.end(), is_release);
+    // A request that finds the device full empties the cache itself, under its own stack.
+    const auto request = std::find_if_not(end, events.end(), is_reserve);
+    const bool has_request = request != events.end();
+    const bool is_refused = has_request && request->action == Action::refuse;
+    const bool shares_stack =
+        has_request && request->action == Action::allocate && request->stack != kNoStack &&
+        std::all_of(first, end, [&](const Event& event) { return event.stack == request->stack; });
+    flushes.push_back(
+        {static_cast<EventIndex>(first - events.begin()), is_refused || shares_stack});
+    first = std::find_if(request, events.end(), is_release);
+  }
+  return flushes;
 }
 
 class SnapshotReader {
@@ -55,6 +77,8 @@ class SnapshotReader {
 
  private:
   struct PartlyRead {
+    explicit PartlyRead(std::uint64_t index) : builder(fmt::format("cuda:{}", index)) {}
+
     HistoryBuilder builder;
     Bytes final_reserved = 0;
   };
@@ -80,22 +104,13 @@ class SnapshotReader {
   }
 
   PartlyRead& device_at(std::uint64_t index) {
-    if (index >= kMostDevices) {
-      throw BadContent{fmt::format("there may be {} devices", kMostDevices)};
-    }
-    auto entry = devices_.find(index);
-    if (entry == devices_.end()) {
-      entry =
-          devices_.emplace(index, PartlyRead{HistoryBuilder(fmt::format("cuda:{}", index))}).first;
-    }
-    return entry->second;
+    check_count(std::min<std::uint64_t>(index, kMostDevices) + 1, kMostDevices, "devices");
+    return devices_.try_emplace(index, index).first->second;
   }
 
   void count_records(std::size_t count) {
     record_count_ += count;
-    if (record_count_ > kMostEvents) {
-      throw BadContent{fmt::format("there may be {} events and blocks", kMostEvents)};
-    }
+    check_count(record_count_, kMostEvents, "events and blocks");
   }
 
   void read_events(std::size_t device_index, std::span<const Value> events) {
@@ -225,12 +240,8 @@ class SnapshotReader {
       return known->second;
     }
     const Fields fields = records_.open(value, "a frame");
-    const FrameId id = recording_.stacks.add_frame(
-        fields.text(Key::filename).substr(0, kLongestName), fields.number_or(Key::line, 0),
-        fields.text(Key::name).substr(0, kLongestName));
-    if (recording_.stacks.frame_count() > kMostFrames) {
-      throw BadContent{fmt::format("there may be {} different frames", kMostFrames)};
-    }
+    const FrameId id = add_checked_frame(recording_.stacks, fields.text(Key::filename),
+                                         fields.number_or(Key::line, 0), fields.text(Key::name));
     // Some writers share no frames, and then remembering each would only cost memory.
     if (frames_.size() < 4 * recording_.stacks.frame_count()) {
       frames_.emplace(value.index(), id);

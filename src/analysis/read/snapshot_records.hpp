@@ -53,8 +53,10 @@ class Fields {
     return has(key) ? number(key) : otherwise;
   }
 
-  // These two are empty if the key is missing.
+  /// Empty if the key is missing.
   [[nodiscard]] std::string_view text(Key key) const;
+
+  /// Empty if the key is missing.
   [[nodiscard]] std::span<const Value> list(Key key) const;
 
   [[noreturn]] void fail(Key key, std::string_view expected) const;

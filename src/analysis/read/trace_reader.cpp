@@ -1,17 +1,68 @@
-#include "analysis/read/trace_reader.hpp"
-
+#include <algorithm>
 #include <map>
+#include <tuple>
 #include <variant>
 
 #include <fmt/format.h>
 
+#include "analysis/read.hpp"
 #include "analysis/read/history_builder.hpp"
 #include "analysis/read/limits.hpp"
-#include "analysis/read/tagged_blocks.hpp"
-#include "analysis/read/trace_records.hpp"
+#include "trace/layout.hpp"
 
 namespace ullage::detail::analysis {
 namespace {
+
+/// One device's live blocks that have a tag. A pause frees their memory, and so reads as a free.
+class TaggedBlocks {
+ public:
+  void add(const trace::Allocate& block) {
+    remove(block.address);
+    if (block.context.tag != 0) {
+      insert(block, /*is_paused=*/false);
+    }
+  }
+
+  /// Returns whether the block was paused.
+  bool remove(Address address) {
+    const auto entry = key_at_.find(address);
+    if (entry == key_at_.end()) {
+      return false;
+    }
+    const bool was_paused = std::get<bool>(entry->second);
+    blocks_.erase(entry->second);
+    key_at_.erase(entry);
+    return was_paused;
+  }
+
+  /// Returns the blocks that this changes.
+  std::vector<trace::Allocate> set_paused(trace::Id tag, bool is_paused) {
+    const auto first = blocks_.lower_bound({tag, !is_paused, 0});
+    const auto last = blocks_.upper_bound({tag, !is_paused, kUnlimited});
+    std::vector<trace::Allocate> changed;
+    for (auto entry = first; entry != last; ++entry) {
+      changed.push_back(entry->second);
+    }
+    blocks_.erase(first, last);
+    for (const trace::Allocate& block : changed) {
+      insert(block, is_paused);
+    }
+    return changed;
+  }
+
+ private:
+  /// The tag, whether it is paused, and the address.
+  using TagKey = std::tuple<trace::Id, bool, Address>;
+
+  void insert(const trace::Allocate& block, bool is_paused) {
+    const TagKey key{block.context.tag, is_paused, block.address};
+    blocks_[key] = block;
+    key_at_[block.address] = key;
+  }
+
+  std::map<TagKey, trace::Allocate> blocks_;
+  std::unordered_map<Address, TagKey> key_at_;
+};
 
 /// Takes a trace's records one by one. Its methods throw `BadContent`.
 class TraceReader {
@@ -23,9 +74,7 @@ class TraceReader {
   }
 
   void operator()(const trace::Device& device) {
-    if (devices_.size() == kMostDevices) {
-      throw BadContent{fmt::format("there may be {} devices", kMostDevices)};
-    }
+    check_count(devices_.size() + 1, kMostDevices, "devices");
     HistoryBuilder builder(device.name.substr(0, kLongestName));
     builder.set_inherited(device.inherited_live);
     if (device.budget != 0) {
@@ -44,12 +93,8 @@ class TraceReader {
     if (site.caller != 0 && !sites_.contains(site.caller)) {
       throw BadContent{fmt::format("call site {} is used before it is defined", site.caller)};
     }
-    const FrameId frame =
-        recording_.stacks.add_frame(std::string_view(site.file).substr(0, kLongestName), site.line,
-                                    std::string_view(site.function).substr(0, kLongestName));
-    if (recording_.stacks.frame_count() > kMostFrames || sites_.size() == kMostEvents) {
-      throw BadContent{fmt::format("there may be {} different frames", kMostFrames)};
-    }
+    const FrameId frame = add_checked_frame(recording_.stacks, site.file, site.line, site.function);
+    check_count(sites_.size() + 1, kMostEvents, "call sites");
     if (site.id == 0 || !sites_.emplace(site.id, Site{site.caller, frame}).second) {
       throw BadContent{fmt::format("call site {} is defined twice", site.id)};
     }
@@ -137,9 +182,7 @@ class TraceReader {
   }
 
   void add(const trace::Context& context, Action action, Address address, Bytes size) {
-    if (++event_count_ > kMostEvents) {
-      throw BadContent{fmt::format("there may be {} events", kMostEvents)};
-    }
+    check_count(++event_count_, kMostEvents, "events");
     HistoryBuilder& builder = device_for(context).builder;
     ++builder.device().recorded_events;
     builder.add({.time_ns = context.time_ns,
@@ -196,6 +239,73 @@ void skip_trace_header(Input& input) {
   input.skip(trace::kHeaderSize);
 }
 
+/// Reads past the zeros that end the records. Returns whether more follows them than one record
+/// that was half written.
+bool skip_padding(Input& input) {
+  // A writer that was killed may have left all of a record but its kind.
+  const std::string_view start = input.peek(trace::kLongestKindAndLength);
+  trace::Decoder decoder{start};
+  std::uint64_t length = 0;
+  decoder.number(length);
+  decoder.number(length);
+  const std::size_t unfinished =
+      start.size() - decoder.bytes.size() + std::min<std::uint64_t>(length, trace::kLargestPayload);
+  input.skip(std::min(unfinished, input.peek(unfinished).size()));
+
+  // It reads on regardless, since compressed data is checked only at its end.
+  bool has_hole = false;
+  for (std::string_view rest = input.peek(1); !rest.empty(); rest = input.peek(1)) {
+    has_hole = has_hole || rest.find_first_not_of('\0') != std::string_view::npos;
+    input.skip(rest.size());
+  }
+  return has_hole;
+}
+
+/// Gives `reader` each record of a known kind, and keeps `offset` at the latest one's start.
+/// Returns a warning if the records end badly. Throws `BadContent`.
+std::optional<std::string> read_records(Input& input, TraceReader& reader, Bytes& offset) {
+  trace::Previous previous;
+  for (;;) {
+    offset = input.offset();
+    const std::string_view start = input.peek(trace::kLongestKindAndLength);
+    if (start.empty() || start.front() == 0) {
+      break;
+    }
+    trace::Decoder decoder{start, previous};
+    std::uint64_t kind = 0;
+    std::uint64_t length = 0;
+    decoder.number(kind);
+    decoder.number(length);
+    if (decoder.overflowed || length > trace::kLargestPayload) {
+      throw BadContent{"a record's length is impossible"};
+    }
+    const std::size_t payload_at = start.size() - decoder.bytes.size();
+    const std::string_view whole = input.peek(payload_at + length);
+    if (decoder.ran_out || whole.size() < payload_at + length) {
+      return fmt::format(
+          "it is truncated: the record at {} has no end, so later events are missing",
+          input.place(offset));
+    }
+    decoder.bytes = whole.substr(payload_at, length);
+    input.skip(payload_at + length);
+    const std::optional<trace::Record> record = trace::decode_record(kind, decoder);
+    if (decoder.ran_out || decoder.overflowed) {
+      throw BadContent{"a record's fields do not fit its length"};
+    }
+    previous = decoder.previous;
+    if (record) {
+      std::visit(reader, *record);
+    }
+  }
+  if (!skip_padding(input)) {
+    return std::nullopt;
+  }
+  return fmt::format(
+      "it is damaged, or still being written: zeros interrupt it at {}, so later events are "
+      "missing",
+      input.place(offset));
+}
+
 }  // namespace
 
 bool looks_like_trace(std::string_view start) noexcept {
@@ -206,27 +316,17 @@ bool looks_like_trace(std::string_view start) noexcept {
 
 Recording read_trace(Input& input) {
   skip_trace_header(input);
-  TraceRecords records(input);
   TraceReader reader;
+  Bytes offset = 0;
   try {
-    while (const std::optional<trace::Record> record = records.next()) {
-      std::visit(reader, *record);
-    }
+    const std::optional<std::string> warning = read_records(input, reader, offset);
     Recording recording = reader.finish();
-    if (records.was_cut()) {
-      recording.warnings.push_back(
-          fmt::format("it is truncated: the record at {} has no end, so later events are missing",
-                      input.place(records.offset())));
-    }
-    if (records.has_hole()) {
-      recording.warnings.push_back(
-          fmt::format("it is damaged, or still being written: zeros interrupt it at {}, so later "
-                      "events are missing",
-                      input.place(records.offset())));
+    if (warning) {
+      recording.warnings.push_back(*warning);
     }
     return recording;
   } catch (const BadContent& bad) {
-    throw input.failure("is corrupt", records.offset(), bad.cause);
+    throw input.failure("is corrupt", offset, bad.cause);
   }
 }
 

@@ -3,8 +3,7 @@
 #include <algorithm>
 #include <map>
 
-#include "analysis/allocators/pool_player.hpp"
-#include "analysis/segments.hpp"
+#include "analysis/allocators/player.hpp"
 
 namespace ullage::detail::analysis {
 namespace {

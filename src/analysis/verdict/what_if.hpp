@@ -2,7 +2,7 @@
 
 #include <functional>
 
-#include "analysis/allocators/budget_search.hpp"
+#include "analysis/replay.hpp"
 #include "analysis/verdict/evidence.hpp"
 
 namespace ullage::detail::analysis {

@@ -6,8 +6,7 @@
 
 #include "analysis/findings.hpp"
 #include "analysis/verdict_text.hpp"
-#include "commands/report/address_map.hpp"
-#include "commands/report/timeline.hpp"
+#include "commands/report/charts.hpp"
 #include "core/text.hpp"
 #include "core/version.hpp"
 
@@ -66,36 +65,32 @@ class ViewBuilder {
     }
     const std::vector<NamedMoment> named = moments();
     for (const NamedMoment& each : named) {
-      view["moments"].push_back(moment(each, allowance(kMostMapPieces / named.size())));
+      view["moments"].push_back(moment(each, share_of(kMostMapPieces / named.size())));
     }
     view["timeline"] = device_.history == analysis::History::none
                            ? Json(nullptr)
                            : timeline_json(recording_.stacks, device_, coloured_,
-                                           allowance(kMostTimelinePoints), frames_);
+                                           share_of(kMostTimelinePoints), frames_);
     return view;
   }
 
  private:
-  [[nodiscard]] std::size_t allowance(std::size_t for_page) const {
+  [[nodiscard]] std::size_t share_of(std::size_t for_page) const {
     return std::max(for_page / parts_, kLeastDetail);
   }
 
   std::int64_t site(analysis::FrameId id) { return frames_.index_of(recording_.stacks, id); }
 
   Json verdict() {
-    Json verdict = {{"cause", findings_.cause},     {"summary", findings_.summary},
-                    {"site", site(findings_.site)}, {"oom", nullptr},
-                    {"cures", Json::array()},       {"leaks", Json::array()}};
+    Json verdict = {{"cause", findings_.cause},
+                    {"summary", findings_.summary},
+                    {"site", site(findings_.site)},
+                    {"oom", nullptr},
+                    {"cures", cures_json(findings_.cures)},
+                    {"leaks", Json::array()}};
     if (const std::optional<analysis::Failure>& oom = findings_.oom) {
-      verdict["oom"] = {{"requested_bytes", oom->requested},
-                        {"live_bytes", oom->live},
-                        {"reserved_bytes", oom->reserved},
-                        {"site", site(recording_.stacks.site(oom->stack))}};
-    }
-    for (const analysis::Cure& cure : findings_.cures) {
-      verdict["cures"].push_back({{"advice", cure.advice},
-                                  {"saved_bytes", or_null(cure.saved)},
-                                  {"is_enough", or_null(cure.is_enough)}});
+      verdict["oom"] = failure_figures(*oom);
+      verdict["oom"]["site"] = site(recording_.stacks.site(oom->stack));
     }
     for (const analysis::Leak& leak : findings_.leaks) {
       if (verdict["leaks"].size() < kMostLeaksListed) {

@@ -11,7 +11,7 @@ namespace ullage::commands {
 /// All that a report's page shows, as JSON. It has one view for each device of each file.
 class ReportDocument {
  public:
-  /// The files share one allowance of detail, so that the page stays small.
+  /// The files share one limit on detail, so that the page stays small.
   explicit ReportDocument(std::size_t file_count) : file_count_(file_count) {}
 
   /// Keeps nothing that refers to `recording`, so only one need be in memory.

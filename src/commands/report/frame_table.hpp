@@ -13,10 +13,10 @@ class FrameTable {
  public:
   static constexpr std::int64_t kNone = -1;
 
-  /// Its place in the table, or `kNone` for `kNoFrame`.
+  /// A frame's place in the table, or `kNone` for `kNoFrame`.
   std::int64_t index_of(const analysis::CallStacks& stacks, analysis::FrameId id);
 
-  /// The same, for a frame that the page can do without: `kNone` once the table is large.
+  /// The place of a frame that the page can do without. A new one gets `kNone` in a large table.
   std::int64_t index_if_room(const analysis::CallStacks& stacks, analysis::FrameId id);
 
   /// The innermost frames of a stack, without native ones unless its site is one.

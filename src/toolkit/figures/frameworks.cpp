@@ -1,11 +1,13 @@
 #include "toolkit/figures/frameworks.hpp"
 
+#include <cxxabi.h>
+
+#include <cstdlib>
 #include <set>
+#include <typeinfo>
 
 #include "core/weak_list.hpp"
 #include "process/devices.hpp"
-#include "toolkit/figures/caught_framework.hpp"
-#include "toolkit/figures/own_pools.hpp"
 
 namespace ullage {
 namespace detail {
@@ -17,7 +19,7 @@ WeakList<Framework>& attached = *new WeakList<Framework>;
 Result<Frameworks> frameworks_on(const std::string& device) {
   Frameworks found;
   for (const std::shared_ptr<Framework>& framework : all_frameworks()) {
-    const Result<bool> has_it = framework->has_device(device);
+    const Result<bool> has_it = ask(framework, &Framework::has_device, device);
     if (!has_it) {
       return has_it.error();
     }
@@ -35,12 +37,16 @@ Result<Frameworks> frameworks_on(const std::string& device) {
 }  // namespace
 
 Frameworks all_frameworks() {
-  Frameworks all;
-  for (const std::shared_ptr<Framework>& framework : attached.living()) {
-    all.push_back(std::make_shared<CaughtFramework>(framework));
-  }
+  Frameworks all = attached.living();
   all.push_back(own_pools());
   return all;
+}
+
+Error error_from(const std::exception& thrown) {
+  const char* mangled = typeid(thrown).name();
+  const std::unique_ptr<char, void (*)(void*)> name(
+      abi::__cxa_demangle(mangled, nullptr, nullptr, nullptr), std::free);
+  return {ErrorCode::system, std::string(name ? name.get() : mangled) + ": " + thrown.what()};
 }
 
 Result<DeviceCapacity> capacity_of(const std::string& device) {
@@ -49,7 +55,7 @@ Result<DeviceCapacity> capacity_of(const std::string& device) {
   if (frameworks && device.starts_with("hip:") && find_device(device)) {
     return own_pools()->capacity(device);
   }
-  return frameworks ? frameworks->front()->capacity(device) : frameworks.error();
+  return frameworks ? ask(frameworks->front(), &Framework::capacity, device) : frameworks.error();
 }
 
 Result<Holdings> holdings_on(const std::string& device) {
@@ -59,7 +65,7 @@ Result<Holdings> holdings_on(const std::string& device) {
   }
   Holdings sum;
   for (const std::shared_ptr<Framework>& framework : *frameworks) {
-    const Result<Holdings> part = framework->holdings(device);
+    const Result<Holdings> part = ask(framework, &Framework::holdings, device);
     if (!part) {
       return part.error();
     }
@@ -78,7 +84,8 @@ Result<std::optional<std::uint64_t>> restart_peaks_on(const std::string& device)
   }
   std::optional<std::uint64_t> sum = 0;
   for (const std::shared_ptr<Framework>& framework : *frameworks) {
-    const Result<std::optional<std::uint64_t>> part = framework->restart_peak(device);
+    const Result<std::optional<std::uint64_t>> part =
+        ask(framework, &Framework::restart_peak, device);
     if (!part) {
       return part.error();
     }
@@ -95,7 +102,7 @@ void attach_framework(const std::shared_ptr<Framework>& framework) {
 
 Result<std::optional<std::string>> current_gpu() {
   for (const std::shared_ptr<Framework>& framework : detail::all_frameworks()) {
-    Result<std::optional<std::string>> device = framework->current_device();
+    Result<std::optional<std::string>> device = detail::ask(framework, &Framework::current_device);
     if (!device || *device) {
       return device;
     }
@@ -107,12 +114,13 @@ Status synchronize_gpus() {
   // A wait covers the whole device, so one framework's is enough.
   std::set<std::string> done;
   for (const std::shared_ptr<Framework>& framework : detail::all_frameworks()) {
-    Result<std::vector<std::string>> devices = framework->devices_in_use();
+    Result<std::vector<std::string>> devices = detail::ask(framework, &Framework::devices_in_use);
     if (!devices) {
       return devices.error();
     }
     if (done.empty()) {
-      const Result<std::optional<std::string>> current = framework->current_device();
+      const Result<std::optional<std::string>> current =
+          detail::ask(framework, &Framework::current_device);
       if (!current) {
         return current.error();
       }
@@ -122,7 +130,9 @@ Status synchronize_gpus() {
     }
     for (const std::string& device : *devices) {
       const bool is_new = done.insert(device).second;
-      if (Status status = is_new ? framework->synchronize(device) : Status(); !status) {
+      if (Status status =
+              is_new ? detail::ask(framework, &Framework::synchronize, device) : Status();
+          !status) {
         return status;
       }
     }

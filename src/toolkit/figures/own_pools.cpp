@@ -1,5 +1,3 @@
-#include "toolkit/figures/own_pools.hpp"
-
 #include <algorithm>
 #include <functional>
 
@@ -7,6 +5,7 @@
 #include "process/caches.hpp"
 #include "process/device_pool.hpp"
 #include "process/devices.hpp"
+#include "toolkit/figures/frameworks.hpp"
 
 namespace ullage::detail {
 namespace {
@@ -150,6 +149,8 @@ class OwnPools final : public Framework {
   }
 };
 
+const std::shared_ptr<Framework>& the_own_pools = *new std::shared_ptr<Framework>(new OwnPools);
+
 }  // namespace
 
 std::uint64_t resident_in_pools(const std::string& device) {
@@ -158,8 +159,14 @@ std::uint64_t resident_in_pools(const std::string& device) {
   return resident;
 }
 
-std::shared_ptr<Framework> own_pools() {
-  return std::make_shared<OwnPools>();
+const std::shared_ptr<Framework>& own_pools() {
+  return the_own_pools;
+}
+
+void for_every_pool(const std::function<void(DevicePool&)>& visit) {
+  for (DeviceState* device : loaded_devices()) {
+    device->for_each_pool(visit);
+  }
 }
 
 }  // namespace ullage::detail

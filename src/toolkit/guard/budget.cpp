@@ -8,7 +8,7 @@
 #include "core/size_text.hpp"
 #include "process/caches.hpp"
 #include "process/device_pool.hpp"
-#include "process/devices.hpp"
+#include "toolkit/figures/frameworks.hpp"
 
 namespace ullage {
 namespace {
@@ -19,12 +19,6 @@ using detail::Bytes;
 /// Where scopes overlap, the lowest holds. A `RecordsLock` guards it.
 std::multiset<Bytes>& scoped_limits = *new std::multiset<Bytes>{detail::kUnlimited};
 
-void for_every_pool(const std::function<void(detail::DevicePool&)>& visit) {
-  for (detail::DeviceState* device : detail::loaded_devices()) {
-    device->for_each_pool(visit);
-  }
-}
-
 void remove_limit(Bytes limit) noexcept {
   {
     const detail::RecordsLock lock;
@@ -32,7 +26,7 @@ void remove_limit(Bytes limit) noexcept {
     BudgetFollower::scoped_limit = *scoped_limits.begin();
   }
   try {
-    for_every_pool([](detail::DevicePool& pool) { pool.follower().follow_scope(); });
+    detail::for_every_pool([](detail::DevicePool& pool) { pool.follower().follow_scope(); });
   } catch (const std::bad_alloc&) {
     // The old limit stays until the next change.
   }
@@ -47,7 +41,7 @@ Status add_limit(Bytes limit) {
   }
   detail::release_caches(nullptr);
   Status status;
-  for_every_pool([&](detail::DevicePool& pool) {
+  detail::for_every_pool([&](detail::DevicePool& pool) {
     pool.follower().follow_scope();
     pool.idle().shrink_to_budget();
     if (const Bytes in_use = pool.inspect().resident(); in_use > limit) {

@@ -1,14 +1,13 @@
 #include "ullage/cleanup.hpp"
 
 #include <string>
+#include <utility>
 #include <vector>
 
 #include <fmt/format.h>
 
 #include "process/device_pool.hpp"
-#include "process/devices.hpp"
 #include "toolkit/figures/frameworks.hpp"
-#include "toolkit/figures/own_pools.hpp"
 #include "toolkit/guard/log.hpp"
 
 namespace ullage {
@@ -17,117 +16,75 @@ namespace {
 
 enum class CleanupTier { simple, gentle, aggressive };
 
-class Cleanup {
- public:
-  /// Returns whether every step worked.
-  bool run(CleanupTier tier) noexcept {
-    try {
-      find_users();
-      if (tier >= CleanupTier::gentle) {
-        synchronize();
-      }
-      release_caches();
-      if (tier >= CleanupTier::gentle) {
-        trim_pools(tier);
-      }
-    } catch (const std::exception& error) {
-      diagnose(LogLevel::error, error.what());
-      return false;
+void trim_pools(CleanupTier tier) {
+  for_every_pool([tier](DevicePool& pool) {
+    if (pool.is_shared() || tier == CleanupTier::aggressive) {
+      pool.idle().trim();
     }
-    return has_worked_;
-  }
+  });
+}
 
-  /// The same, and whether there is a GPU.
-  bool run_on_gpu(CleanupTier tier) noexcept {
-    if (!run(tier)) {
-      return false;
+/// Does each step of a tier, and logs those that fail. Returns whether all of them worked and, with
+/// `needs_gpu`, whether there is a GPU.
+bool clean_up(CleanupTier tier, bool needs_gpu = true) noexcept try {
+  bool has_worked = true;
+  const auto check = [&](const auto& outcome, const std::string& step) {
+    if (!outcome) {
+      has_worked = false;
+      diagnose(LogLevel::error,
+               fmt::format("cleanup could not {}: {}", step, outcome.error().what()));
     }
-    try {
-      return !users_.empty() || has_gpu();
-    } catch (const std::exception& error) {
-      diagnose(LogLevel::error, error.what());
-      return false;
-    }
-  }
-
- private:
-  struct User {
-    std::shared_ptr<Framework> framework;
-    std::string device;
+    return outcome.ok();
   };
 
-  void find_users() {
-    for (const std::shared_ptr<Framework>& framework : all_frameworks()) {
-      const Result<std::vector<std::string>> devices = framework->devices_in_use();
-      if (!devices) {
-        note_failure("list the devices in use", devices.error());
-        continue;
-      }
+  std::vector<std::pair<std::shared_ptr<Framework>, std::string>> users;
+  for (const std::shared_ptr<Framework>& framework : all_frameworks()) {
+    const Result<std::vector<std::string>> devices = ask(framework, &Framework::devices_in_use);
+    if (check(devices, "list the devices in use")) {
       for (const std::string& device : *devices) {
-        users_.push_back({framework, device});
+        users.emplace_back(framework, device);
       }
     }
   }
-
-  /// Each framework does its own, since that is how it learns that its blocks are free.
-  void synchronize() {
-    for (const User& user : users_) {
-      if (const Status status = user.framework->synchronize(user.device); !status) {
-        note_failure("wait for " + user.device, status.error());
-      }
+  const bool waits = tier >= CleanupTier::gentle;
+  if (waits) {
+    // Each framework waits for itself, since that is how it learns that its blocks are free.
+    for (const auto& [framework, device] : users) {
+      check(ask(framework, &Framework::synchronize, device), "wait for " + device);
     }
   }
-
-  void release_caches() {
-    std::vector<User> holders = users_;
-    holders.push_back({own_pools(), "host"});
-    for (const User& holder : holders) {
-      if (const Status status = holder.framework->release_cache(holder.device); !status) {
-        note_failure("release the cache on " + holder.device, status.error());
-      }
-    }
+  const bool uses_gpu = !users.empty();
+  users.emplace_back(own_pools(), "host");
+  for (const auto& [framework, device] : users) {
+    check(ask(framework, &Framework::release_cache, device), "release the cache on " + device);
+  }
+  if (waits) {
+    trim_pools(tier);
   }
 
-  static void trim_pools(CleanupTier tier) {
-    for (DeviceState* device : loaded_devices()) {
-      device->for_each_pool([tier](DevicePool& pool) {
-        if (pool.is_shared() || tier == CleanupTier::aggressive) {
-          pool.idle().trim();
-        }
-      });
-    }
+  if (!has_worked || !needs_gpu || uses_gpu) {
+    return has_worked;
   }
-
-  bool has_gpu() {
-    const Result<std::optional<std::string>> gpu = current_gpu();
-    if (!gpu) {
-      note_failure("find the current GPU", gpu.error());
-    }
-    return gpu && gpu->has_value();
-  }
-
-  void note_failure(const std::string& step, const Error& error) {
-    has_worked_ = false;
-    diagnose(LogLevel::error, fmt::format("cleanup could not {}: {}", step, error.what()));
-  }
-
-  std::vector<User> users_;
-  bool has_worked_ = true;
-};
+  const Result<std::optional<std::string>> gpu = current_gpu();
+  return check(gpu, "find the current GPU") && gpu->has_value();
+} catch (const std::exception& error) {
+  diagnose(LogLevel::error, error.what());
+  return false;
+}
 
 }  // namespace
 }  // namespace detail
 
 bool simple_memory_cleanup() noexcept {
-  return detail::Cleanup().run_on_gpu(detail::CleanupTier::simple);
+  return detail::clean_up(detail::CleanupTier::simple);
 }
 
 bool gentle_memory_cleanup() noexcept {
-  return detail::Cleanup().run_on_gpu(detail::CleanupTier::gentle);
+  return detail::clean_up(detail::CleanupTier::gentle);
 }
 
 bool aggressive_memory_cleanup() noexcept {
-  return detail::Cleanup().run_on_gpu(detail::CleanupTier::aggressive);
+  return detail::clean_up(detail::CleanupTier::aggressive);
 }
 
 bool emergency_memory_cleanup() noexcept {
@@ -135,7 +92,7 @@ bool emergency_memory_cleanup() noexcept {
 }
 
 void cleanup_gpu_memory() noexcept {
-  detail::Cleanup().run(detail::CleanupTier::gentle);
+  detail::clean_up(detail::CleanupTier::gentle, /*needs_gpu=*/false);
 }
 
 }  // namespace ullage

@@ -134,21 +134,16 @@ Result<GpuMemoryAllocator> create_metal_allocator() {
 }
 
 Result<GpuMemoryAllocator> create_gpu_allocator(bool allow_host) {
-  const auto first_that_works = [](const std::vector<detail::DeviceState*>& devices) {
-    for (detail::DeviceState* state : devices) {
-      const Device device = detail::HandleAccess::handle(*state);
-      if (!device.info().is_cpu) {
-        if (Result<GpuMemoryAllocator> allocator = GpuMemoryAllocator::create(device)) {
-          return std::optional(*allocator);
-        }
-      }
-    }
-    return std::optional<GpuMemoryAllocator>();
-  };
   // The first list loads no more drivers than it must.
   for (const auto list : {detail::default_gpus, detail::list_devices}) {
-    if (const std::optional<GpuMemoryAllocator> allocator = first_that_works(list())) {
-      return *allocator;
+    for (detail::DeviceState* state : list()) {
+      const Device device = detail::HandleAccess::handle(*state);
+      if (device.info().is_cpu) {
+        continue;
+      }
+      if (Result<GpuMemoryAllocator> allocator = GpuMemoryAllocator::create(device)) {
+        return allocator;
+      }
     }
   }
   if (allow_host) {
@@ -156,6 +151,38 @@ Result<GpuMemoryAllocator> create_gpu_allocator(bool allow_host) {
   }
   return Error(ErrorCode::unavailable, detail::has_gpu_backends() ? "No GPU devices available"
                                                                   : "GPU support not compiled in");
+}
+
+MemoryPool::MemoryPool(std::size_t max_poolsize, DType dtype)
+    : dtype_(dtype), cache_(detail::BufferCache::create({.blocks = max_poolsize})) {}
+
+Result<TensorBuffer> MemoryPool::get_buffer(Device device, std::int64_t size,
+                                            Contents contents) const {
+  Result<detail::Layout> layout = detail::Layout::of({size}, dtype_);
+  const Result<Pool> pool = layout ? Pool::of_process(device.info().name) : layout.error();
+  if (!pool) {
+    return pool.error();
+  }
+  const detail::Bytes nbytes = layout->nbytes;
+  return cache_->take(*pool, {std::move(*layout), nbytes, 2 * nbytes, contents});
+}
+
+Status MemoryPool::return_buffer(const TensorBuffer& buffer) const {
+  return cache_->give_back(buffer);
+}
+
+void MemoryPool::clear() const noexcept {
+  cache_->clear();
+}
+
+std::size_t MemoryPool::poolsize() const noexcept {
+  return cache_->figures().idle.cached_blocks;
+}
+
+std::uint64_t MemoryPool::total_allocated() const noexcept {
+  const detail::BufferCache::Figures figures = cache_->figures();
+  const detail::Bytes owned = figures.lent.allocated_bytes + figures.idle.cached_bytes;
+  return owned / std::max<std::size_t>(element_size(dtype_), 1);
 }
 
 }  // namespace ullage

@@ -51,22 +51,22 @@ std::shared_ptr<BufferCache> BufferCache::create(Limits limits) {
   return {cache.get(), close};
 }
 
-Result<TensorBuffer> BufferCache::take(const Pool& pool, Order order) {
-  const Result<Block> block = is_inherited(pool) ? forked_error() : find_block(pool, order);
+Result<TensorBuffer> BufferCache::take(const Pool& pool, BufferRequest request) {
+  const Result<Block> block = is_inherited(pool) ? forked_error() : find_block(pool, request);
   if (!block) {
     return block.error();
   }
   const Entry entry{pool, *block};
-  if (order.contents == Contents::zeroed) {
+  if (request.contents == Contents::zeroed) {
     if (const Status status = fill_with_zeros(pool, *block); !status) {
       static_cast<void>(pool.deallocate(*block));
       return status.error();
     }
   }
   const auto release = [cache = shared_from_this(), entry](const Storage& storage) {
-    cache->take_back(entry, storage.settle());
+    cache->take_back(entry, storage.order_default_stream());
   };
-  auto state = std::make_shared<BufferState>(std::move(order.layout),
+  auto state = std::make_shared<BufferState>(std::move(request.layout),
                                              std::make_shared<Storage>(pool, *block, release),
                                              shared_from_this());
 
@@ -136,30 +136,30 @@ BufferCache::Figures BufferCache::figures() const noexcept {
   return {stats_, {idle_.size(), idle_bytes_, limits_.bytes}};
 }
 
-Result<Block> BufferCache::find_block(const Pool& pool, const Order& order) {
-  if (const std::optional<Block> block = reuse(pool, order)) {
+Result<Block> BufferCache::find_block(const Pool& pool, const BufferRequest& request) {
+  if (const std::optional<Block> block = reuse(pool, request)) {
     core_of(pool).inspect().end_caching(*block);
     return *block;
   }
   // Otherwise a loop that lends its buffers out would fill the device before any came back.
-  std::vector<std::pair<Pool, Fence>> unsettled;
+  std::vector<std::pair<Pool, Fence>> awaited;
   {
     const RecordsLock lock;
-    unsettled.swap(unsettled_);
+    awaited.swap(awaited_);
   }
-  for (const auto& [holder, fence] : unsettled) {
+  for (const auto& [holder, fence] : awaited) {
     static_cast<void>(is_inherited(holder) ? Status() : fence->wait());
   }
-  return pool.allocate(order.least, {}, kBufferAlignment);
+  return pool.allocate(request.least, {}, kBufferAlignment);
 }
 
-std::optional<Block> BufferCache::reuse(const Pool& pool, const Order& order) {
+std::optional<Block> BufferCache::reuse(const Pool& pool, const BufferRequest& request) {
   if (ThreadTag::get() != kNoTag) {
     return std::nullopt;
   }
   const RecordsLock lock;
-  const auto best = idle_.lower_bound({identity_of(pool), order.least});
-  if (best == idle_.end() || best->first > Key{identity_of(pool), order.most}) {
+  const auto best = idle_.lower_bound({identity_of(pool), request.least});
+  if (best == idle_.end() || best->first > Key{identity_of(pool), request.most}) {
     return std::nullopt;
   }
   const Block block = best->second.block;
@@ -181,7 +181,7 @@ BufferCache::Idle BufferCache::take_idle(const DevicePool* pool) noexcept {
   return taken;
 }
 
-void BufferCache::take_back(const Entry& entry, bool is_settled) noexcept {
+void BufferCache::take_back(const Entry& entry, bool is_ordered) noexcept {
   {
     const RecordsLock lock;
     if (lent_.erase({identity_of(entry.pool), BlockAccess::address(entry.block)}) != 0) {
@@ -192,10 +192,10 @@ void BufferCache::take_back(const Entry& entry, bool is_settled) noexcept {
   if (is_inherited(entry.pool)) {
     return;
   }
-  if (is_settled && core_of(entry.pool).purpose_of(entry.block) != Purpose{}) {
+  if (is_ordered && core_of(entry.pool).purpose_of(entry.block) != Purpose{}) {
     // Its next user must not find it paused, or in the slow tier.
     static_cast<void>(entry.pool.deallocate(entry.block));
-  } else if (is_settled) {
+  } else if (is_ordered) {
     // Noted first, because another thread may take it as soon as it is kept.
     core_of(entry.pool).inspect().begin_caching(entry.block);
     if (!keep(entry)) {
@@ -235,7 +235,7 @@ void BufferCache::free_after_the_device(const Entry& entry) noexcept {
     static_cast<void>(core_of(entry.pool).work().add_use(entry.block, fence));
     static_cast<void>(entry.pool.deallocate(entry.block));
     const RecordsLock lock;
-    unsettled_.emplace_back(entry.pool, fence);
+    awaited_.emplace_back(entry.pool, fence);
   } catch (const std::exception&) {
     // Losing the block is better than handing it out under running work.
   }

@@ -23,7 +23,7 @@ class BufferCache final : public Reclaimer, public std::enable_shared_from_this<
     bool keeps_pages = true;  ///< If not, the pool is trimmed after each free.
   };
 
-  struct Order {
+  struct BufferRequest {
     Layout layout;
     Bytes least = 0;  ///< The size of a new block.
     Bytes most = 0;   ///< The largest idle block that will do.
@@ -40,7 +40,7 @@ class BufferCache final : public Reclaimer, public std::enable_shared_from_this<
 
   explicit BufferCache(Limits limits) noexcept : limits_(limits) {}
 
-  Result<TensorBuffer> take(const Pool& pool, Order order);
+  Result<TensorBuffer> take(const Pool& pool, BufferRequest request);
   Status give_back(const TensorBuffer& buffer);
   Status give_back(const Pool& pool, Address address);
 
@@ -61,21 +61,21 @@ class BufferCache final : public Reclaimer, public std::enable_shared_from_this<
   using Key = std::pair<const DevicePool*, std::uint64_t>;
   using Idle = std::multimap<Key, Entry>;
 
-  Result<Block> find_block(const Pool& pool, const Order& order);
-  std::optional<Block> reuse(const Pool& pool, const Order& order);
+  Result<Block> find_block(const Pool& pool, const BufferRequest& request);
+  std::optional<Block> reuse(const Pool& pool, const BufferRequest& request);
   Idle take_idle(const DevicePool* pool) noexcept;
-  void take_back(const Entry& entry, bool is_settled) noexcept;
+  void take_back(const Entry& entry, bool is_ordered) noexcept;
   bool keep(const Entry& entry) noexcept;
   void free_after_the_device(const Entry& entry) noexcept;
   static void free_cached(const Entry& entry) noexcept;
 
-  // A `RecordsLock` guards all of these.
+  // A `RecordsLock` guards every member below.
   Limits limits_;
   Idle idle_;  ///< By size, and the oldest first.
   Bytes idle_bytes_ = 0;
   std::map<Key, std::weak_ptr<BufferState>> lent_;  ///< By address.
   GpuStats stats_;
-  std::vector<std::pair<Pool, Fence>> unsettled_;  ///< What freed blocks are waiting for.
+  std::vector<std::pair<Pool, Fence>> awaited_;  ///< What freed blocks are waiting for.
 };
 
 }  // namespace ullage::detail

@@ -4,15 +4,26 @@
 #include <string_view>
 #include <utility>
 
+#include "core/bytes.hpp"
 #include "core/fork.hpp"
-#include "toolkit/tensor/layout.hpp"
 #include "toolkit/tensor/storage.hpp"
+#include "ullage/tensor.hpp"
 
 namespace ullage::detail {
 
 class BufferCache;
 
 inline constexpr Bytes kBufferAlignment = 256;
+
+/// A shape and a dtype whose size is known not to overflow.
+struct Layout {
+  /// Every dimension must be `least_dimension` or more.
+  static Result<Layout> of(Shape shape, DType dtype, std::int64_t least_dimension = 1);
+
+  Shape shape;
+  DType dtype = DType::u8;
+  Bytes nbytes = 0;
+};
 
 /// What a `TensorBuffer` points at. Its description outlasts its storage.
 struct BufferState {

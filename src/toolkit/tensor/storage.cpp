@@ -10,7 +10,7 @@
 namespace ullage::detail {
 namespace {
 
-/// Its events and its waits on the default stream would ruin the capture.
+/// A copy's events and its waits on the default stream would ruin the capture.
 Status refuse_during_capture(Device device) {
   const Result<OpenDevice*> open = HandleAccess::state(device).open();
   if (open && (*open)->streams.has_capture()) {
@@ -73,7 +73,7 @@ Status Storage::synchronize() {
   return status && needs_default_stream ? pool_.device().synchronize() : status;
 }
 
-bool Storage::settle() const noexcept {
+bool Storage::order_default_stream() const noexcept {
   try {
     return (!last_copy_ || order_before(pool_.device(), {}).ok()) && !has_unknown_uses_;
   } catch (const std::bad_alloc&) {

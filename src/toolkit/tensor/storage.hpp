@@ -35,12 +35,11 @@ class Storage {
 
   Status synchronize();
 
-  // These two are for `Release`.
+  /// Puts the default stream after every use. Fails if only a wait for the device could do that. It
+  /// takes no lock, so only `Release` may call it.
+  [[nodiscard]] bool order_default_stream() const noexcept;
 
-  /// Puts the default stream after every use. Fails if only a wait for the device could do that.
-  [[nodiscard]] bool settle() const noexcept;
-
-  /// Always set, once memory that no pool manages has been copied.
+  /// Always set, once memory that no pool manages has been copied. Only `Release` may call it.
   [[nodiscard]] const std::optional<Event>& last_copy() const noexcept { return last_copy_; }
 
  private:
@@ -49,8 +48,10 @@ class Storage {
   /// The host's memory has nothing to order, so it takes no lock that a fork could leave held.
   [[nodiscard]] Result<std::unique_lock<std::mutex>> lock();
 
-  // These require the lock.
+  /// Makes `stream` wait for the earlier uses. Requires the lock.
   Status order_before(Device user, Stream stream) const;
+
+  /// Remembers a copy that was just queued, for later uses to wait for. Requires the lock.
   Status note_copy(Device user, Stream stream);
 
   Pool pool_;

@@ -1,7 +1,9 @@
 #include <algorithm>
 #include <bit>
+#include <utility>
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "api/handle_access.hpp"
 #include "toolkit/tensor/buffer_state.hpp"
@@ -49,6 +51,26 @@ Result<std::shared_ptr<void>> lend_to(const TensorBuffer& buffer, std::optional<
 }
 
 }  // namespace
+
+Result<Layout> Layout::of(Shape shape, DType dtype, std::int64_t least_dimension) {
+  const auto bad_shape = [&](std::string_view problem) {
+    return Error(ErrorCode::invalid_argument,
+                 fmt::format("the shape [{}] {}", fmt::join(shape, ", "), problem));
+  };
+  detail::Bytes nbytes = element_size(dtype);
+  if (nbytes == 0) {
+    return Error(ErrorCode::invalid_argument, "that is no dtype that this libullage knows");
+  }
+  for (const std::int64_t dimension : shape) {
+    if (dimension < least_dimension) {
+      return bad_shape(fmt::format("has a dimension below {}", least_dimension));
+    }
+    if (__builtin_mul_overflow(nbytes, dimension, &nbytes) || nbytes > detail::kMaxSize) {
+      return bad_shape("overflows: a buffer is under 2^63 bytes");
+    }
+  }
+  return Layout{std::move(shape), dtype, nbytes};
+}
 
 Result<std::shared_ptr<Storage>> BufferAccess::storage(const TensorBuffer& buffer,
                                                        std::string_view role) {

@@ -1,10 +1,10 @@
-#include "commands/report/address_map.hpp"
+#include "commands/report/charts.hpp"
 
 #include <algorithm>
+#include <functional>
+#include <utility>
 
 #include <fmt/format.h>
-
-#include "analysis/segments.hpp"
 
 namespace ullage::commands {
 namespace {
@@ -97,6 +97,61 @@ std::vector<Piece> join_smaller_than(Bytes grain, const std::vector<Piece>& piec
   return joined;
 }
 
+/// The figures once `count` events have happened.
+struct Level {
+  std::size_t count = 0;
+  Bytes live = 0;
+  Bytes reserved = 0;
+  std::vector<Bytes> by_site;  ///< With one more at the end, for all other sites.
+};
+
+/// The level at the start, then the highest in each run of `stride` events, then the one at the
+/// end.
+std::vector<Level> sample_levels(const analysis::CallStacks& stacks,
+                                 const analysis::DeviceHistory& device,
+                                 const std::vector<analysis::FrameId>& sites, std::size_t stride) {
+  Level level{0, device.initial_live, device.initial_reserved,
+              std::vector<Bytes>(sites.size() + 1)};
+  const auto share_of_site = [&](const analysis::Allocation& block) -> Bytes& {
+    const auto place = std::find(sites.begin(), sites.end(), stacks.site(block.stack));
+    return level.by_site[static_cast<std::size_t>(place - sites.begin())];
+  };
+  for (const analysis::Allocation& block : device.blocks) {
+    share_of_site(block) += block.is_live_after(0) ? block.size : 0;
+  }
+
+  std::vector<Level> levels{level};
+  for (const analysis::Event& event : device.events) {
+    const bool starts_run = level.count++ % stride == 0;
+    level.reserved += event.reserved_change();
+    if (const Bytes change = event.live_change(); change != 0) {
+      level.live += change;
+      share_of_site(device.blocks[event.block]) += change;
+    }
+    Level& highest = starts_run ? levels.emplace_back(level) : levels.back();
+    const Bytes most_reserved = std::max(highest.reserved, level.reserved);
+    if (level.live > highest.live) {
+      highest = level;
+    }
+    highest.reserved = most_reserved;
+  }
+  if (stride > 1) {
+    levels.push_back(level);
+  }
+  return levels;
+}
+
+/// How much `figure` changes from each level to the next, starting from 0.
+Json differences_of(const std::vector<Level>& levels, const auto& figure) {
+  Json column = Json::array();
+  std::uint64_t last = 0;
+  for (const Level& level : levels) {
+    const std::uint64_t value = std::invoke(figure, level);
+    column.push_back(static_cast<std::int64_t>(value - std::exchange(last, value)));
+  }
+  return column;
+}
+
 }  // namespace
 
 Json address_map_json(const analysis::Recording& recording, const analysis::DeviceHistory& device,
@@ -143,6 +198,37 @@ Json address_map_json(const analysis::Recording& recording, const analysis::Devi
           {"gap_bytes", in_gaps},
           {"largest_gap_bytes", largest_gap},
           {"pieces", std::move(rows)}};
+}
+
+Json timeline_json(const analysis::CallStacks& stacks, const analysis::DeviceHistory& device,
+                   const std::vector<analysis::FrameId>& sites, std::size_t most_points,
+                   FrameTable& frames) {
+  const std::size_t stride = device.events.size() / most_points + 1;
+  const std::vector<Level> levels = sample_levels(stacks, device, sites, stride);
+  const auto microseconds = [&](const Level& level) {
+    return level.count > 0 ? device.events[level.count - 1].time_ns / 1000 : 0;
+  };
+  Json by_site = Json::array();
+  for (std::size_t site = 0; site < sites.size(); ++site) {
+    by_site.push_back(differences_of(levels, [&](const Level& at) { return at.by_site[site]; }));
+  }
+  std::vector<Bytes> requests;
+  std::vector<std::int64_t> requesters;
+  for (const Level& level : levels) {
+    const analysis::Event* event = level.count > 0 ? &device.events[level.count - 1] : nullptr;
+    const bool is_request = event != nullptr && event->action == analysis::Action::allocate;
+    requests.push_back(is_request ? event->size : 0);
+    requesters.push_back(is_request ? frames.index_if_room(stacks, stacks.site(event->stack))
+                                    : FrameTable::kNone);
+  }
+  return {{"stride", stride},
+          {"counts", differences_of(levels, &Level::count)},
+          {"microseconds", differences_of(levels, microseconds)},
+          {"live", differences_of(levels, &Level::live)},
+          {"reserved", differences_of(levels, &Level::reserved)},
+          {"by_site", std::move(by_site)},
+          {"requests", requests},
+          {"requesters", requesters}};
 }
 
 }  // namespace ullage::commands

@@ -1,6 +1,10 @@
 #pragma once
 
+#include <vector>
+
 #include "commands/report/frame_table.hpp"
+
+// The data behind the two pictures in a report.
 
 namespace ullage::commands {
 
@@ -11,5 +15,13 @@ namespace ullage::commands {
 /// `most_pieces`.
 Json address_map_json(const analysis::Recording& recording, const analysis::DeviceHistory& device,
                       std::size_t count, std::size_t most_pieces, FrameTable& frames);
+
+/// Live and reserved bytes through a history, and the live bytes of each of `sites`.
+///
+/// With more events than `most_points`, each point stands for a run of them, and is taken where
+/// that run had the most live. So no peak is lost. Columns that change slowly hold differences.
+Json timeline_json(const analysis::CallStacks& stacks, const analysis::DeviceHistory& device,
+                   const std::vector<analysis::FrameId>& sites, std::size_t most_points,
+                   FrameTable& frames);
 
 }  // namespace ullage::commands

@@ -1,4 +1,4 @@
-#include "launcher/job.hpp"
+#include "launcher/supervisor.hpp"
 
 #include <fcntl.h>
 #include <sys/prctl.h>
@@ -20,14 +20,14 @@ namespace {
 sigset_t watched_signals() noexcept {
   sigset_t signals;
   ::sigfillset(&signals);
-  // These stop us with the job, when it uses the terminal from the background.
+  // SIGTTIN and SIGTTOU stop us with the job, when it uses the terminal from the background.
   ::sigdelset(&signals, SIGTTIN);
   ::sigdelset(&signals, SIGTTOU);
   return signals;
 }
 
 /// Raises a signal that is blocked, and lets it act.
-void suffer(int number) noexcept {
+void raise_blocked(int number) noexcept {
   sigset_t one;
   ::sigemptyset(&one);
   ::sigaddset(&one, number);
@@ -38,9 +38,9 @@ void suffer(int number) noexcept {
 
 }  // namespace
 
-Job::Job() : inherited_(take_over_signals()) {}
+Supervisor::Supervisor() : inherited_(take_over_signals()) {}
 
-Status Job::start(const std::vector<std::string>& command) {
+Status Supervisor::start(const std::vector<std::string>& command) {
   std::array<int, 2> failure_pipe{};
   if (::pipe2(failure_pipe.data(), O_CLOEXEC) != 0) {
     return detail::system_error("cannot make a pipe", errno);
@@ -60,10 +60,10 @@ Status Job::start(const std::vector<std::string>& command) {
   return error_number == 0 ? Status() : cannot_run(command.front(), error_number);
 }
 
-std::optional<JobEnd> Job::wait(std::chrono::nanoseconds patience) {
+std::optional<JobEnd> Supervisor::wait(std::chrono::nanoseconds longest) {
   const sigset_t signals = watched_signals();
-  const auto seconds = std::chrono::floor<std::chrono::seconds>(patience);
-  const timespec timeout{.tv_sec = seconds.count(), .tv_nsec = (patience - seconds).count()};
+  const auto seconds = std::chrono::floor<std::chrono::seconds>(longest);
+  const timespec timeout{.tv_sec = seconds.count(), .tv_nsec = (longest - seconds).count()};
   siginfo_t signal{};
   if (::sigtimedwait(&signals, &signal, &timeout) > 0 && signal.si_signo != SIGCHLD) {
     pass_on(signal);
@@ -72,12 +72,12 @@ std::optional<JobEnd> Job::wait(std::chrono::nanoseconds patience) {
   // A job may handle Ctrl-Z in its own way, so we stop only once it has.
   if (!end && was_asked_to_stop_ && job_is_stopped_) {
     was_asked_to_stop_ = false;
-    suffer(SIGTSTP);
+    raise_blocked(SIGTSTP);
   }
   return end;
 }
 
-Job::Inherited Job::take_over_signals() noexcept {
+Supervisor::Inherited Supervisor::take_over_signals() noexcept {
   Inherited inherited{};
   const sigset_t signals = watched_signals();
   ::sigprocmask(SIG_BLOCK, &signals, &inherited.mask);
@@ -87,7 +87,8 @@ Job::Inherited Job::take_over_signals() noexcept {
   return inherited;
 }
 
-void Job::become(const std::vector<std::string>& command, pid_t parent, int failure_pipe) const {
+void Supervisor::become(const std::vector<std::string>& command, pid_t parent,
+                        int failure_pipe) const {
   // SIGKILL cannot be passed on, so the kernel does it for us.
   ::prctl(PR_SET_PDEATHSIG, SIGKILL);
   if (::getppid() != parent) {
@@ -101,7 +102,7 @@ void Job::become(const std::vector<std::string>& command, pid_t parent, int fail
   ::_exit(kExitNotFound);
 }
 
-void Job::pass_on(const siginfo_t& signal) noexcept {
+void Supervisor::pass_on(const siginfo_t& signal) noexcept {
   // Our own, such as SIGPIPE from writing to a closed standard error.
   if (signal.si_pid == ::getpid()) {
     return;
@@ -120,7 +121,7 @@ void Job::pass_on(const siginfo_t& signal) noexcept {
   }
 }
 
-std::optional<JobEnd> Job::reap() noexcept {
+std::optional<JobEnd> Supervisor::reap() noexcept {
   int status = 0;
   rusage usage{};
   // Any child: as a container's first process, we inherit the orphans.
@@ -160,7 +161,7 @@ void die_by(int signal) noexcept {
   // The job's core dump is the useful one, and ours could overwrite it.
   ::prctl(PR_SET_DUMPABLE, 0);
   static_cast<void>(::signal(signal, SIG_DFL));
-  suffer(signal);
+  raise_blocked(signal);
 }
 
 }  // namespace ullage::cli

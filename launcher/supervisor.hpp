@@ -20,17 +20,17 @@ struct JobEnd {
   detail::Bytes largest_resident_peak = 0;  ///< Of any one of its processes.
 };
 
-/// The user's command, as a child that gets our input, output and signals. From construction on,
-/// this process outlives any signal that it can, so as to report on the job.
-class Job {
+/// Runs the user's command as a child that gets our input, output and signals. From construction
+/// on, this process outlives any signal that it can, so as to report on the job.
+class Supervisor {
  public:
-  Job();
+  Supervisor();
 
   /// An error's driver code is the `errno` of the failed `exec`.
   Status start(const std::vector<std::string>& command);
 
-  /// Passes signals on until the job ends or `patience` runs out.
-  std::optional<JobEnd> wait(std::chrono::nanoseconds patience);
+  /// Passes signals on until the job ends or `longest` has passed.
+  std::optional<JobEnd> wait(std::chrono::nanoseconds longest);
 
   [[nodiscard]] pid_t pid() const noexcept { return pid_; }
 

@@ -1,4 +1,4 @@
-#include "analysis/segments.hpp"
+#include "analysis/recording.hpp"
 
 #include <map>
 
