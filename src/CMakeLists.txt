@@ -75,7 +75,7 @@ if(NOT APPLE)
     adapters/malloc/native_code.cpp adapters/malloc/outside_sampler.cpp)
 endif()
 ullage_layer(toolkit
-  guard/budget.cpp guard/cleanup.cpp guard/log.cpp guard/retry.cpp
+  guard/budget.cpp guard/recovery.cpp
   figures/frameworks.cpp figures/memory_info.cpp figures/own_pools.cpp
   observe/bandwidth.cpp observe/timing.cpp observe/tracker.cpp
   tensor/allocator.cpp tensor/buffer_cache.cpp tensor/copies.cpp tensor/storage.cpp

@@ -126,24 +126,9 @@ Transfer copy(const TensorBuffer& from, const TensorBuffer& to, std::uintptr_t h
   return {mark_end(copy_device_to_device(from, to, stream), user, stream).value(), {}};
 }
 
-/// Before Python 3.12 only a native class can offer the buffer protocol.
-int get_buffer(PyObject* self, Py_buffer* buffer, int flags) noexcept {
-  buffer->obj = nullptr;
-  const nb::object view = nb::steal(PyObject_CallMethod(self, "_host_view", nullptr));
-  return view.is_valid() ? PyObject_GetBuffer(view.ptr(), buffer, flags) : -1;
-}
-
-nb::object make_exporter_type() {
-  static std::array<PyType_Slot, 2> slots{{{Py_bf_getbuffer, reinterpret_cast<void*>(get_buffer)}}};
-  static PyType_Spec spec{"ullage._native.BufferExporter", sizeof(PyObject), 0,
-                          Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE, slots.data()};
-  return nb::steal(PyType_FromSpec(&spec));
-}
-
 }  // namespace
 
 void bind_arrays(nb::module_& module) {
-  module.attr("BufferExporter") = make_exporter_type();
   module.def("lend", lend);
   module.def("wrap", wrap);
 

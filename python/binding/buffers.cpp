@@ -1,5 +1,7 @@
 // Buffers, and what allocates them.
 
+#include <array>
+
 #include "binding.hpp"
 
 namespace ullage::python {
@@ -34,17 +36,32 @@ void bind_enums(nb::module_& module) {
       .value("Pinned", MemoryStrategy::pinned, "Page-locked host memory.");
 }
 
+/// Before Python 3.12 only a native class can offer the buffer protocol.
+int get_buffer(PyObject* self, Py_buffer* buffer, int flags) noexcept {
+  buffer->obj = nullptr;
+  const nb::object view = nb::steal(PyObject_CallMethod(self, "_host_view", nullptr));
+  return view.is_valid() ? PyObject_GetBuffer(view.ptr(), buffer, flags) : -1;
+}
+
+/// The base class of Python's `TensorBuffer`, which makes these properties public.
 void bind_buffer(nb::module_& module) {
-  nb::class_<TensorBuffer>(module, "Buffer")
+  static std::array<PyType_Slot, 2> slots{{{Py_bf_getbuffer, reinterpret_cast<void*>(get_buffer)}}};
+  nb::class_<TensorBuffer>(module, "Buffer", nb::type_slots(slots.data()))
       .def(nb::init())
-      .def_prop_ro("ptr", &TensorBuffer::ptr)
-      .def_prop_ro("size", &TensorBuffer::size)
-      .def_prop_ro("nbytes", &TensorBuffer::nbytes)
+      .def(nb::init<const TensorBuffer&>())
+      .def_prop_ro(
+          "ptr", &TensorBuffer::ptr,
+          "Its address. OpenCL and Metal have none of their own, so there it is only a number.")
+      .def_prop_ro("size", &TensorBuffer::size,
+                   "The bytes that it holds, which may be more than `nbytes`.")
+      .def_prop_ro("nbytes", &TensorBuffer::nbytes, "The bytes that its shape covers.")
       .def_prop_ro("alignment", &TensorBuffer::alignment)
       .def_prop_ro("memory_type", &TensorBuffer::memory_type)
-      .def_prop_ro("shape", &TensorBuffer::shape)
+      .def_prop_ro("shape",
+                   [](const TensorBuffer& self) { return nb::tuple(nb::cast(self.shape())); })
       .def_prop_ro("dtype", &TensorBuffer::dtype)
-      .def_prop_ro("is_live", &TensorBuffer::is_live)
+      .def_prop_ro("is_live", &TensorBuffer::is_live,
+                   "False once it has been deallocated, and for the null buffer.")
       .def_prop_ro("device", [](const TensorBuffer& self) { return self.device().info().name; })
       .def("native_handle",
            [](const TensorBuffer& self) {

@@ -6,7 +6,7 @@ from typing import NamedTuple, SupportsIndex
 
 from ullage import _in_flight, _native
 from ullage._arguments import DeviceLike, count_of, device_name, dtype_of, shape_of
-from ullage._buffer import TensorBuffer, handle_of
+from ullage._buffer import TensorBuffer, checked_buffer
 from ullage._native import MemoryStrategy
 
 
@@ -95,7 +95,7 @@ class GpuMemoryAllocator:
         if isinstance(buffer, int):
             self._allocator.deallocate_at(count_of("ptr", buffer))
         elif buffer is not None:
-            self._allocator.deallocate(handle_of("buffer", buffer))
+            self._allocator.deallocate(checked_buffer("buffer", buffer))
 
     def reserve(self, size: int) -> None:
         """Takes `size` bytes from the driver now, so that later requests find them ready."""
@@ -138,7 +138,7 @@ class MemoryPool:
 
     def return_buffer(self, buffer: TensorBuffer) -> None:
         """Takes a buffer back, as dropping it does. A foreign or repeated return is refused."""
-        self._pool.return_buffer(handle_of("buffer", buffer))
+        self._pool.return_buffer(checked_buffer("buffer", buffer))
 
     def clear(self) -> None:
         """Releases the idle buffers."""

@@ -39,56 +39,14 @@ _TYPE_STRINGS = {
 }
 
 
-class TensorBuffer(_native.BufferExporter):
+class TensorBuffer(_native.Buffer):
     """Typed, row-major memory from an allocator or from `from_dlpack`. `TensorBuffer()` is null.
 
     It is freed when it is dropped, or earlier by its allocator. Arrays made from it, by DLPack, the
     buffer protocol or `__cuda_array_interface__`, keep its memory for as long as they need it.
     """
 
-    def __init__(self, _handle: _native.Buffer | None = None, /) -> None:
-        self._handle = _native.Buffer() if _handle is None else _handle
-        self._loan: object = None
-
-    @property
-    def ptr(self) -> int:
-        """Its address. OpenCL and Metal have none of their own, so there it is only a number."""
-        return self._handle.ptr
-
-    @property
-    def size(self) -> int:
-        """The bytes that it holds, which may be more than `nbytes`."""
-        return self._handle.size
-
-    @property
-    def nbytes(self) -> int:
-        """The bytes that its shape covers."""
-        return self._handle.nbytes
-
-    @property
-    def alignment(self) -> int:
-        return self._handle.alignment
-
-    @property
-    def memory_type(self) -> MemoryType:
-        return self._handle.memory_type
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return tuple(self._handle.shape)
-
-    @property
-    def dtype(self) -> DType:
-        return self._handle.dtype
-
-    @property
-    def device(self) -> str:
-        return self._handle.device
-
-    @property
-    def is_live(self) -> bool:
-        """False once it has been deallocated, and for the null buffer."""
-        return self._handle.is_live
+    _loan: object = None
 
     @property
     def _holds_memory(self) -> bool:
@@ -96,15 +54,15 @@ class TensorBuffer(_native.BufferExporter):
 
     def native_handle(self) -> int:
         """What a kernel takes: the `cl_mem` on OpenCL, the `MTLBuffer` on Metal, else `ptr`."""
-        return self._handle.native_handle()
+        return super().native_handle()
 
     def native_offset(self) -> int:
         """Where it starts in `native_handle()`. Only on Metal can that be other than 0."""
-        return self._handle.native_offset()
+        return super().native_offset()
 
     def synchronize(self) -> None:
         """Waits for the fills and copies that were queued on it."""
-        self._handle.synchronize()
+        super().synchronize()
         _in_flight.retire(waits=False)
 
     def __repr__(self) -> str:
@@ -170,17 +128,17 @@ class TensorBuffer(_native.BufferExporter):
             raise BufferError(f"{self!r} has no memory")
         if device[0] in (_CUDA, _ROCM):
             handle = None if stream == _NO_STREAM else stream_handle(stream)
-            return _native.lend(self._handle, handle, device)
+            return _native.lend(self, handle, device)
         if stream not in (None, _NO_STREAM):
             raise ValueError(f"stream must be None for {self!r}, and it is {stream}")
         self.synchronize()
-        return _native.lend(self._handle, 0 if device == _ON_CPU else None, device)
+        return _native.lend(self, 0 if device == _ON_CPU else None, device)
 
     def _copy_to(self, device: tuple[int, int]) -> "TensorBuffer":
         name = "host" if device == _ON_CPU else self.device
         allocator = _native.Allocator.create(name, 0, MemoryStrategy.Pooled)
         copy = allocator.allocate(self.shape, self.dtype, False)
-        _native.copy(self._handle, copy, 0)
+        _native.copy(self, copy, 0)
         return TensorBuffer(copy)
 
 
@@ -209,18 +167,18 @@ def ensure_cpu_result(tensor: _Array) -> _Array:
     if isinstance(tensor, TensorBuffer):
         if tensor.memory_type is MemoryType.SystemRAM:
             return tensor
-        return cast(_Array, TensorBuffer(_native.ensure_cpu_result(tensor._handle)))
+        return cast(_Array, TensorBuffer(_native.ensure_cpu_result(tensor)))
     adapter = next((each for each in ADAPTERS if each.is_array(tensor)), NO_FRAMEWORK)
     return cast(_Array, adapter.to_cpu(tensor))
 
 
-def handle_of(name: str, buffer: object) -> _native.Buffer:
+def checked_buffer(name: str, buffer: object) -> TensorBuffer:
     if not isinstance(buffer, TensorBuffer):
         raise TypeError(
             f"{name} must be a TensorBuffer, not a {type(buffer).__name__}; "
             "ullage.from_dlpack makes one of an array"
         )
-    return buffer._handle
+    return buffer
 
 
 def _capsule_of(array: Any, stream: int | None) -> object:  # noqa: ANN401

@@ -46,7 +46,7 @@ class DeviceCensus:
     graph_sizes: list[int] = field(default_factory=list)
     """What each scalar that is no part of another keeps alive beyond those before it."""
     missing_gradients: int = 0
-    """The size of those that a backward pass would add."""
+    """The size of the gradients that a backward pass would add."""
 
     def size_of(self, *roles: Role) -> int:
         return sum(entry.size for entry in self.entries if entry.role in roles)
@@ -71,7 +71,7 @@ class DeviceCensus:
 
 
 class Census:
-    """It only reads: it runs no hook, allocates no tensor and waits for no device."""
+    """The arrays on each device. It runs no hook, allocates no tensor and waits for no device."""
 
     def __init__(self, variables: Iterable[object], stops: set[int]) -> None:
         self.devices: dict[str, DeviceCensus] = {}
@@ -163,7 +163,10 @@ def _range_of(storage: Storage) -> tuple[int, int]:
 
 
 def _is_part_of_an_input(tensor: Any) -> bool:
-    """Such as a batch of a dataset. What the graph computed grows with the batch as a whole."""
+    """Whether no graph computed it, as with a batch of a dataset.
+
+    What the graph computed grows with the batch as a whole.
+    """
     is_plain = tensor.layout == PYTORCH.module.strided and not tensor.is_nested
     return is_plain and _graph_of(tensor if tensor._base is None else tensor._base) is None
 
@@ -175,7 +178,7 @@ def _viewed_size(tensor: Any) -> int:
 
 
 def _own_storages(tensor: Any) -> list[Storage]:
-    """Without its gradient's."""
+    """A tensor's storages, without its gradient's."""
     try:
         return storages_of(tensor.detach()) or []
     except (RuntimeError, TypeError, ValueError):

@@ -1,7 +1,7 @@
 import enum
 import logging
 from collections.abc import Sequence
-from typing import Literal, Protocol, final, type_check_only
+from typing import Final, Literal, Protocol, final, type_check_only
 
 from ullage._frameworks.adapter import Adapter
 
@@ -89,17 +89,22 @@ class MemoryStrategy(enum.Enum):
     Unified = 2
     Pinned = 3
 
-@final
 class Buffer:
-    ptr: int
-    size: int
-    nbytes: int
-    alignment: int
-    memory_type: MemoryType
-    shape: list[int]
-    dtype: DType
-    is_live: bool
-    device: str
+    ptr: Final[int]
+    """Its address. OpenCL and Metal have none of their own, so there it is only a number."""
+    size: Final[int]
+    """The bytes that it holds, which may be more than `nbytes`."""
+    nbytes: Final[int]
+    """The bytes that its shape covers."""
+    alignment: Final[int]
+    memory_type: Final[MemoryType]
+    shape: Final[tuple[int, ...]]
+    dtype: Final[DType]
+    is_live: Final[bool]
+    """False once it has been deallocated, and for the null buffer."""
+    device: Final[str]
+    def __init__(self, same: Buffer = ..., /) -> None: ...
+    def __buffer__(self, flags: int, /) -> memoryview: ...
     def native_handle(self) -> int: ...
     def native_offset(self) -> int: ...
     def synchronize(self) -> None: ...
@@ -139,9 +144,6 @@ class MemoryPool:
     def total_allocated(self) -> int: ...
 
 # Others' arrays
-
-class BufferExporter:
-    def __buffer__(self, flags: int, /) -> memoryview: ...
 
 @type_check_only
 class View(Protocol):

@@ -87,7 +87,7 @@ def _place_of(error: BaseException) -> str | None:
 
 
 def _own_place_of(error: BaseException) -> str | None:
-    """Its words outrank its class."""
+    """Where this error alone says that memory ran out. Its words outrank its class."""
     name, _, message = text_of(error).partition(": ")
     if isinstance(error, OSError) and error.filename is not None:
         message = f"[Errno {error.errno}] {error.strerror}"

@@ -4,7 +4,7 @@ import re
 
 from ullage import _in_flight, _native
 from ullage._arguments import stream_handle
-from ullage._buffer import TensorBuffer, handle_of
+from ullage._buffer import TensorBuffer, checked_buffer
 
 
 def copy_host_to_device_async(
@@ -16,7 +16,7 @@ def copy_host_to_device_async(
     after the buffer's earlier ones, on whatever stream. A destination that is too short, a freed
     buffer or an overlap raises `ValueError`.
     """
-    destination = handle_of("device_buffer", device_buffer)
+    destination = checked_buffer("device_buffer", device_buffer)
     if isinstance(host_data, TensorBuffer):
         copy_device_to_device(host_data, device_buffer, stream=stream)
         return
@@ -28,7 +28,7 @@ def copy_device_to_host_async(
     device_buffer: TensorBuffer, host_data: object, *, stream: object = None
 ) -> None:
     """Queues a copy of the buffer's `nbytes` into `host_data`. Synchronise before reading it."""
-    source = handle_of("device_buffer", device_buffer)
+    source = checked_buffer("device_buffer", device_buffer)
     if isinstance(host_data, TensorBuffer):
         copy_device_to_device(device_buffer, host_data, stream=stream)
         return
@@ -40,11 +40,9 @@ def copy_device_to_device(
     src_buffer: TensorBuffer, dst_buffer: TensorBuffer, *, stream: object = None
 ) -> None:
     """Queues a copy between any buffers. `stream` is the destination's, unless that is the host."""
-    source = handle_of("src_buffer", src_buffer)
-    destination = handle_of("dst_buffer", dst_buffer)
-    _in_flight.keep(
-        _native.copy(source, destination, stream_handle(stream)), src_buffer, dst_buffer
-    )
+    source = checked_buffer("src_buffer", src_buffer)
+    destination = checked_buffer("dst_buffer", dst_buffer)
+    _in_flight.keep(_native.copy(source, destination, stream_handle(stream)), source, destination)
 
 
 def synchronize() -> None:

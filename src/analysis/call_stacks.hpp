@@ -24,7 +24,7 @@ enum class Origin : std::uint8_t {
   user,
 };
 
-/// Its text is as the file gave it: any bytes, so escape it wherever it is shown.
+/// One call in a stack. Its text may be any bytes, so escape it wherever it is shown.
 struct Frame {
   std::string file;
   std::string function;

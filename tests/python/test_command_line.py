@@ -131,7 +131,7 @@ def test_the_job_gets_no_extra_descriptors(ullage):
     assert ullage.run(command, "--record", "t.trace").stdout == ullage.plain(command).stdout
 
 
-def test_it_says_when_it_managed_nothing(ullage):
+def test_run_says_when_it_managed_nothing(ullage):
     outcome = succeeded(ullage.run(["true"]))
     assert "managed nothing" in outcome.stderr
     assert outcome.summary["devices"] == []
@@ -149,14 +149,14 @@ def test_the_users_own_preload_stays_first(ullage):
     assert outcome.stdout.startswith("libm.so.6:")
 
 
-def test_it_works_from_a_folder_with_a_space_in_its_name(ullage, build):
+def test_run_works_from_a_folder_with_a_space_in_its_name(ullage, build):
     for part in ("bin", "lib"):
         shutil.copytree(build / part, ullage.folder / "my tools" / part, symlinks=True)
     ullage.program = ullage.folder / "my tools" / "bin" / "ullage"
     assert "libullage_hooks" in ullage.run(["cat", "/proc/self/maps"]).stdout
 
 
-def test_its_private_folder_is_private_and_removed(ullage):
+def test_the_runs_folder_is_private_and_removed(ullage):
     script = 'stat -c %a "$TMPDIR"/*'
     (ullage.folder / "tmp").mkdir()
     outcome = ullage.run(["sh", "-c", script], environment={"TMPDIR": str(ullage.folder / "tmp")})

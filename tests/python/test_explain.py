@@ -140,7 +140,7 @@ def test_100_mb_of_log_needs_little_memory(ullage, separator):
     assert json.loads(outcome.stdout)["cause"] == "fragmentation"
 
 
-def test_it_reads_the_error_of_a_job_past_its_budget(ullage):
+def test_explain_reads_the_error_of_a_job_past_its_budget(ullage):
     job = ullage.run(ullage.script("import torch; torch.empty(2**26)"), "--budget", "64MiB")
     seen = explained(ullage, job.stderr.encode())
 

@@ -86,7 +86,7 @@ def test_the_estimates_are_near_what_the_cures_save(ullage):
         assert ratio == pytest.approx(1, abs=0.1)
 
 
-def test_it_names_kept_losses_and_needless_graphs_and_recomputes_nothing(ullage):
+def test_explain_names_kept_losses_and_needless_graphs_and_recomputes_nothing(ullage):
     command = script(
         ullage,
         """
@@ -171,7 +171,7 @@ def test_arrays_that_overlap_are_counted_once(ullage):
     assert succeeded(ullage.plain(command)).result["other arrays"] == 16 * MIB
 
 
-def test_it_asks_to_be_called_before_backward_only_if_it_was_not(ullage):
+def test_explain_asks_to_be_called_before_backward_only_if_it_was_not(ullage):
     command = script(
         ullage,
         """
@@ -188,7 +188,7 @@ def test_it_asks_to_be_called_before_backward_only_if_it_was_not(ullage):
     assert succeeded(ullage.plain(command)).result["asks"] == [True, False, True]
 
 
-def test_it_works_in_the_handler_of_an_oom_and_afterwards_from_the_peak(ullage):
+def test_explain_works_in_the_handler_of_an_oom_and_afterwards_from_the_peak(ullage):
     command = script(
         ullage,
         """

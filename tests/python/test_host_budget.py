@@ -40,7 +40,7 @@ def test_small_objects_past_the_budget_are_named_first(ullage):
     assert "of small objects" in outcome.stderr
 
 
-def test_a_peak_between_two_samples_is_over_the_budget_too(ullage):
+def test_a_peak_between_two_samples_counts_against_the_budget(ullage):
     source = "import mmap; mmap.mmap(-1, 200 << 20, mmap.MAP_PRIVATE | mmap.MAP_POPULATE).close()"
     assert succeeded(ullage.run(ullage.script(source), "--budget=64MiB")).summary["over_budget"]
 

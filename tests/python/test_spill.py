@@ -208,7 +208,7 @@ def test_with_no_budget_it_follows_what_the_container_has_left(ullage, used, ran
 
 
 @pytest.mark.parametrize(("used", "warnings"), [(500, 0), (1900, 1)])
-def test_with_neither_option_it_only_warns(ullage, used, warnings):
+def test_with_no_spill_and_no_budget_run_only_warns(ullage, used, warnings):
     container = in_own_mounts(ullage, IN_A_CONTAINER, 2000 * MIB, used * MIB)
     outcome = succeeded(ullage.plain([*container, *ullage.under_ullage(ullage.script(GROWS))]))
     assert outcome.stderr.count("of the container's 1.95 GiB is left") == warnings

@@ -76,7 +76,7 @@ def test_a_crash_after_a_pause_gets_a_hint(ullage):
     assert "did it touch a paused tensor" in ullage.run(job).stderr
 
 
-def test_it_decorates_and_covers_numpy_and_buffers(ullage):
+def test_a_tag_decorates_and_covers_numpy_and_buffers(ullage):
     job = ullage.script("""
         import numpy, ullage
 

@@ -71,7 +71,7 @@ def test_one_reading_has_each_device_and_each_pool_of_a_job(ullage, job, doubles
     assert f"{process['pid']} (rank 2)" in text and r"\x1b[2J\x9bodd" in text and "\x1b" not in text
 
 
-def test_it_follows_a_job_warns_near_its_budget_and_ends_with_it(ullage, job):
+def test_watch_follows_a_job_warns_near_its_budget_and_ends_with_it(ullage, job):
     with watching(ullage, job.pid) as terminal:
         terminal.wait_for("8.0 MiB")
         job.stdin.write("\n")

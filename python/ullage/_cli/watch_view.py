@@ -34,7 +34,7 @@ _LEVELS = "▁▂▃▄▅▆▇█" if _HAS_UNICODE else "_.,-=+*#"
 _QUIT_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
 
 _Row = tuple[list[str], str]
-"""Its cells and its style."""
+"""A row's cells and its style."""
 
 _console = Console()
 

@@ -13,7 +13,7 @@
 namespace ullage::detail::analysis {
 namespace {
 
-/// Nothing for one that changes no memory, such as `free_requested`.
+/// Nothing for an action that changes no memory, such as `free_requested`.
 std::optional<Action> action_named(std::string_view name) {
   if (name == "alloc") {
     return Action::allocate;

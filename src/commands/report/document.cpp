@@ -34,7 +34,7 @@ struct NamedMoment {
 /// Builds the view of one device.
 class ViewBuilder {
  public:
-  /// It gets one part in `parts` of the page's detail.
+  /// The view gets one part in `parts` of the page's detail.
   ViewBuilder(const analysis::Recording& recording, const analysis::DeviceHistory& device,
               std::size_t parts, FrameTable& frames)
       : recording_(recording),
@@ -132,7 +132,7 @@ class ViewBuilder {
     return static_cast<double>(recording_.start_unix_ns + time_ns) / 1e6;
   }
 
-  /// The verdict's comes first.
+  /// The moments that the page can show, with the verdict's first.
   [[nodiscard]] std::vector<NamedMoment> moments() const {
     if (device_.history == analysis::History::none) {
       return {{"end", device_.events.size()}};

@@ -1,18 +1,50 @@
-#include "ullage/cleanup.hpp"
+// Recovering from an OOM: the tiers of cleanup, what the retries need, and the log for both.
 
+#include <memory>
+#include <new>
 #include <string>
 #include <utility>
 #include <vector>
 
 #include <fmt/format.h>
 
+#include "core/fork.hpp"
+#include "core/log.hpp"
 #include "process/device_pool.hpp"
 #include "toolkit/figures/frameworks.hpp"
-#include "toolkit/guard/log.hpp"
+#include "ullage/cleanup.hpp"
+#include "ullage/log.hpp"
+#include "ullage/retry.hpp"
 
 namespace ullage {
 namespace detail {
 namespace {
+
+using SharedHandler = std::shared_ptr<const LogHandler>;
+
+SharedHandler& log_handler = *new SharedHandler;
+
+SharedHandler current_handler() {
+  const RecordsLock lock;
+  return log_handler;
+}
+
+/// Gives a message to the program's log handler, or else writes it to standard error.
+void diagnose(LogLevel level, std::string_view message) noexcept {
+  try {
+    if (const SharedHandler handler = current_handler()) {
+      (*handler)(level, message);
+      return;
+    }
+  } catch (const std::exception&) {
+    // Standard error has it instead.
+  }
+  say(message);
+}
+
+bool is_bad_alloc(const std::exception& error) {
+  return dynamic_cast<const std::bad_alloc*>(&error) != nullptr;
+}
 
 enum class CleanupTier { simple, gentle, aggressive };
 
@@ -75,6 +107,12 @@ bool clean_up(CleanupTier tier, bool needs_gpu = true) noexcept try {
 }  // namespace
 }  // namespace detail
 
+void set_log_handler(LogHandler handler) {
+  auto shared = handler ? std::make_shared<const LogHandler>(std::move(handler)) : nullptr;
+  const detail::RecordsLock lock;
+  detail::log_handler.swap(shared);
+}
+
 bool simple_memory_cleanup() noexcept {
   return detail::clean_up(detail::CleanupTier::simple);
 }
@@ -93,6 +131,45 @@ bool emergency_memory_cleanup() noexcept {
 
 void cleanup_gpu_memory() noexcept {
   detail::clean_up(detail::CleanupTier::gentle, /*needs_gpu=*/false);
+}
+
+bool is_oom(const std::exception& error) {
+  if (const auto* ours = dynamic_cast<const Error*>(&error)) {
+    return ours->code() == ErrorCode::out_of_memory;
+  }
+  return detail::is_bad_alloc(error) || is_oom(std::string_view(error.what()));
+}
+
+bool is_device_oom(const std::exception& error) {
+  if (!is_oom(error)) {
+    return false;
+  }
+  // Thrust and RMM report a device's OOM with a `std::bad_alloc` of their own.
+  const OomPlace place = explain_error(error.what()).place;
+  return place == OomPlace::device || (place == OomPlace::unknown && !detail::is_bad_alloc(error));
+}
+
+std::string detail::fallback_caveat() {
+  const Result<std::optional<std::string>> gpu = current_gpu();
+  if (!gpu || !*gpu) {
+    return "";
+  }
+  const Result<DeviceCapacity> capacity = capacity_of(**gpu);
+  if (!capacity || !capacity->unified) {
+    return "";
+  }
+  return fmt::format(", which may not help because {} and the CPU have the same memory", **gpu);
+}
+
+void detail::warn_of_fallback(std::string_view error) {
+  diagnose(LogLevel::warning,
+           fmt::format("the GPU ran out of memory, so falling back to the CPU{}: {}",
+                       fallback_caveat(), error));
+}
+
+void detail::warn_of_smaller_batch(std::string_view error, std::size_t from, std::size_t to) {
+  diagnose(LogLevel::warning,
+           fmt::format("a batch of {} ran out of memory, so trying {}: {}", from, to, error));
 }
 
 }  // namespace ullage
