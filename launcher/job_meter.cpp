@@ -5,9 +5,9 @@
 #include <fmt/format.h>
 
 #include "backend/host/system_memory.hpp"
-#include "system/procfs.hpp"
 #include "core/log.hpp"
 #include "core/size_text.hpp"
+#include "system/procfs.hpp"
 
 namespace ullage::cli {
 namespace {
