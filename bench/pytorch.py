@@ -86,7 +86,10 @@ def run_budgets(tools: Tools, traces: Sequence[Trace]) -> None:
             if excess := of_training(traces, [ours - theirs for ours, theirs in pairs]):
                 print_target(f"worst training trace, ullage - {mode}, MiB", max(excess), most)
         over = max((ours["budget"] - 16 * MIB) / ours["live_peak"] for ours in searches["ullage"])
-        print_target("worst trace, (ullage - 16 MiB) / live peak", over, 1.005)
+        if limit == "fraction":
+            print_target("worst trace, (ullage - 16 MiB) / live peak", over, 1.005)
+        else:
+            print_figure("worst trace, (ullage - 16 MiB) / live peak", over)
         for mode in MODES:
             if overrun := max(search["most_overrun"] for search in searches[mode]):
                 print_figure(f"most that {mode} overran a budget, MiB", overrun / MIB)

@@ -71,6 +71,15 @@ class Queues {
 
   virtual Result<Fence> record(Stream stream) = 0;
 
+  /// Gives null if the stream is being captured, since an event would then join the graph.
+  virtual Result<Fence> record_unless_capturing(Stream stream) {
+    const Result<bool> is_captured = is_capturing(stream);
+    if (!is_captured) {
+      return is_captured.error();
+    }
+    return *is_captured ? Fence() : record(stream);
+  }
+
   /// Makes later work on `stream` wait. For another driver's event, it waits here instead.
   virtual Status wait(Stream stream, DeviceEvent& event) = 0;
 

@@ -338,7 +338,7 @@ std::optional<Shortage> PageProvider::fill(Arena& arena, std::vector<Claim> grow
   if (attempt.takes_from_donors) {
     decommit(idle_.claim(missing_bytes(growth, large), large, IdleOrder::donors_only));
   }
-  decommit(idle_.claim(to_recycle(), large, IdleOrder::least_useful_first));
+  decommit_idle(to_recycle(), large);
   decommit_idle(excess_over(resident() + missing(), attempt.splits_above),
                 std::max(large / kPartsOfALargePage, capabilities_.small_page));
   decommit_idle(over_budget(missing()), large);

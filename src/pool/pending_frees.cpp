@@ -19,12 +19,7 @@ Fence mark(StreamUse use) {
   if (use.device->has_capture()) {
     return nullptr;
   }
-  Queues& queues = use.device->queues();
-  const Result<bool> is_capturing = queues.is_capturing(use.stream);
-  if (is_capturing && *is_capturing) {
-    return nullptr;
-  }
-  const Result<Fence> event = is_capturing ? queues.record(use.stream) : is_capturing.error();
+  const Result<Fence> event = use.device->queues().record_unless_capturing(use.stream);
   return event ? *event : use.device->mark_whole_device();
 }
 

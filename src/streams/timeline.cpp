@@ -75,19 +75,16 @@ Fence Timeline::mark(bool was_just_found) {
 
 Fence Timeline::record(bool is_known_good) {
   try {
-    if (!is_known_good) {
-      const Result<bool> is_capturing = queues_.is_capturing(stream_);
-      if (!is_capturing || *is_capturing) {
-        return nullptr;
-      }
-    }
+    // Nothing holds the stream, so its handle may now name another.
     if (!is_known_good && holds_ == 0) {
-      const Result<std::uint64_t> id = queues_.identify(stream_);
+      const Status status = check_not_capturing(queues_, stream_, "");
+      const Result<std::uint64_t> id = status ? queues_.identify(stream_) : status.error();
       if (!id || *id != id_) {
         return nullptr;
       }
     }
-    Result<Fence> fence = queues_.record(stream_);
+    Result<Fence> fence =
+        holds_ > 0 ? queues_.record_unless_capturing(stream_) : queues_.record(stream_);
     return fence ? std::move(*fence) : nullptr;
   } catch (const std::bad_alloc&) {
     return nullptr;

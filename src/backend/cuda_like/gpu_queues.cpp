@@ -116,6 +116,12 @@ Result<Fence> GpuQueues::record(Stream stream) {
   return result_of<Fence>(event->record(stream), event);
 }
 
+Result<Fence> GpuQueues::record_unless_capturing(Stream stream) {
+  // Both calls then share one change of context.
+  const Gpu::Entry entry(gpu_);
+  return Queues::record_unless_capturing(stream);
+}
+
 Status GpuQueues::wait(Stream stream, DeviceEvent& event) {
   const auto* ours = dynamic_cast<const Event*>(&event);
   if (ours == nullptr || &ours->api() != &api_) {

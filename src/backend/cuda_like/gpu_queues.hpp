@@ -24,6 +24,7 @@ class GpuQueues : public Queues {
   Status synchronize(Stream stream) override;
   Result<std::unique_ptr<Timestamp>> record_time(Stream stream) override;
   Result<Fence> record(Stream stream) override;
+  Result<Fence> record_unless_capturing(Stream stream) override;
   Status wait(Stream stream, DeviceEvent& event) override;
   Status synchronize_all() override;
 
