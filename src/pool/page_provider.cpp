@@ -60,6 +60,8 @@ std::optional<Shortage> PageProvider::provide(Arena& arena, Request request) {
   if (auto shortage = rule_out(request, arenas_, backend_)) {
     return shortage;
   }
+  const bool is_new_peak = live_with(request, arenas_) > live_peak_;
+  moved_since_peak_ = is_new_peak ? 0 : moved_since_peak_ + excess_over(request.size, room());
   const Attempt roomy = roomy_attempt(arena, request);
   const Attempt tight{.page = capabilities_.small_page, .recycles_above = 0};
 
@@ -267,13 +269,14 @@ Bytes PageProvider::page_for(Bytes block_size) const noexcept {
     page = std::min(page, limit / blocks / kLeastPagesPerBlock);
   }
 
-  // A vast block whose pages must move may spend some of what the live peak leaves spare.
-  if (block_size > room()) {
+  // A vast block whose pages must move may spend some of what the live peak leaves spare, once that
+  // peak has stood for long enough to be believed.
+  constexpr Bytes kTurnsToBelievePeak = 2;
+  if (block_size > room() && moved_since_peak_ / kTurnsToBelievePeak >= allowed()) {
     constexpr Bytes kPagesToMove = 128;
-    constexpr Bytes kSparePerPage = 64;
-    const Bytes peak = std::max(live_peak_, live_with({block_size}, arenas_));
-    page = std::max(
-        page, std::min(block_size / kPagesToMove, excess_over(allowed(), peak) / kSparePerPage));
+    constexpr Bytes kSparePerPage = 48;
+    const Bytes spare = excess_over(allowed(), live_peak_);
+    page = std::max(page, std::min(block_size / kPagesToMove, spare / kSparePerPage));
   }
   return std::clamp(std::bit_floor(page), capabilities_.small_page, capabilities_.large_page);
 }

@@ -110,6 +110,7 @@ class PageProvider final : public Provider {
   const Bytes& live_peak_;
   const Capabilities capabilities_;
   Bytes capacity_ = kUnlimited;  ///< As the back end gave it when the pool was last empty.
+  Bytes moved_since_peak_ = 0;   ///< About how much has had to come from idle pages elsewhere.
   AddressProvider addresses_;
   IdlePages idle_;
   std::uint64_t driver_calls_ = 0;

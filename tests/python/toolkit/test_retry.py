@@ -352,8 +352,10 @@ def test_a_budget_that_cannot_hold_is_refused_and_changes_nothing():
 
 def test_a_budget_binds_pools_that_were_made_by_hand():
     no_gpu()
-    with own_pool("host"), ullage.budget("4MiB"):
-        assert ullage.get_gpu_memory_info(device="cpu")[2] == 0
+    with own_pool("host"):
+        assert ullage.get_gpu_memory_info(device="cpu")[2] == 8 * MIB
+        with ullage.budget("4MiB"):
+            assert ullage.get_gpu_memory_info(device="cpu")[2] == 4 * MIB
 
 
 def test_a_budget_refuses_a_pytorch_that_has_its_own_gpu_memory():
