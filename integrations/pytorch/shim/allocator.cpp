@@ -97,7 +97,8 @@ void Allocator::init(int device_count) {
     // With one GPU there is no need to ask which is current, and that is a call to the runtime.
     const Index device = gpus_.size() == 1 ? Index{0} : current_device();
     const auto place = static_cast<unsigned char>(device);
-    if (void* address = place < gpus_.size() ? gpus_[place]->try_allocate(size) : nullptr) [[likely]] {
+    if (void* address = place < gpus_.size() ? gpus_[place]->try_allocate(size) : nullptr)
+        [[likely]] {
       return {address, address, delete_block, c10::Device(c10::kCUDA, device)};
     }
   }

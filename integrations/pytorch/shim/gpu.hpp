@@ -53,7 +53,8 @@ class Gpu {
     if (id == 0) {
       return allocator_.try_allocate(size, /*stream=*/nullptr);
     }
-    cudaStream_t handle = id < handles_.size() ? handles_[id].load(std::memory_order_relaxed) : nullptr;
+    cudaStream_t handle =
+        id < handles_.size() ? handles_[id].load(std::memory_order_relaxed) : nullptr;
     return handle != nullptr ? allocator_.try_allocate(size, handle) : nullptr;
   }
 

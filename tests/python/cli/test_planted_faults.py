@@ -1,6 +1,6 @@
 """Real jobs with a known fault, whose line ends with `# planted`.
 
-Those on a GPU need PyTorch's CUDA build: `./dev test-cuda tests/python/test_planted_faults.py`.
+The jobs on a GPU run only under `./dev test-cuda tests/python/cli/test_planted_faults.py`.
 """
 
 import json
