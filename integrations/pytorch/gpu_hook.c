@@ -80,8 +80,8 @@ static void start_counting(void* gpu_library) {
 
 /* Returns false if PyTorch's import has not gone far enough. */
 static bool look_for_pytorch(void) {
-  /* A module is named in its package only when it has been imported whole. */
-  if (find_in_module("torch", "cuda") == NULL) {
+  /* Of all that ullage's Python uses, PyTorch defines this last. */
+  if (find_in_module("torch", "to_dlpack") == NULL) {
     return false;
   }
   void* gpu_library = find_gpu_library();

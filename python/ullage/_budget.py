@@ -22,16 +22,15 @@ class _Budget(Scope):
     def __init__(self, size: str | int) -> None:
         self._size = size
         self._entered: list[_native.ScopedBudget] = []
-        self._had_pytorch = False
 
     def __enter__(self) -> None:
         _check_pytorch_is_on_the_pool()
-        self._had_pytorch = PYTORCH.module is not None
         self._entered.append(_native.ScopedBudget.create(self._size))
 
     def __exit__(self, _kind: object, error: BaseException | None, _traceback: object) -> None:
         self._entered.pop()
-        if error is None and not self._had_pytorch:
+        # The block itself may have imported PyTorch, or begun to use a GPU.
+        if error is None:
             _check_pytorch_is_on_the_pool()
 
 

@@ -27,8 +27,8 @@ class FrameworkListener {
   virtual void freed(const Span& block) noexcept = 0;
   virtual void uses_ended(const Span& block) noexcept = 0;
 
-  /// Gives them all, by address, before any block is in a new one and before an old one is
-  /// unmapped.
+  /// Gives them all, by address, before any block is in a new one, and before a segment that has
+  /// gone is given back.
   virtual void extents_changed(std::vector<Extent> extents) noexcept = 0;
 
   /// A request has failed with all the pool's own memory, and turns to the last resorts.

@@ -74,9 +74,9 @@ void Inspector::set_sink(EventSink& sink) const noexcept {
   state_.stats.set_sink(sink);
 }
 
-Bytes Inspector::restart_span() noexcept {
+Bytes Inspector::restart_recent_peak() noexcept {
   const std::lock_guard guard(state_);
-  return state_.stats.restart_span();
+  return state_.stats.restart_recent_peak();
 }
 
 void Inspector::begin_caching(const Block& block) const noexcept {

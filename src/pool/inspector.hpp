@@ -23,7 +23,7 @@ class Inspector {
   void set_sink(EventSink& sink) const noexcept;
 
   /// Returns the live peak since the last call.
-  Bytes restart_span() noexcept;
+  Bytes restart_recent_peak() noexcept;
 
   /// Bracket a block's stay in a cache, during which it counts towards neither live nor its peak.
   void begin_caching(const Block& block) const noexcept;

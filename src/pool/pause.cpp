@@ -132,6 +132,7 @@ std::optional<Shortage> PauseSteps::restore_pages(const ArenaList& paused) {
     // A graph needs its lane's idle space too.
     if (!state_.lanes.is_kept_for_graph(arena->lane())) {
       pages.forget_idle_pages(*arena);
+      state_.note_extents_changed();
     }
   }
   std::optional<Shortage> shortage = pages.map_again(paused);

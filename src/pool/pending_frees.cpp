@@ -83,7 +83,7 @@ void PendingFrees::add(Arena& arena, Span& block, Fence last_use, DeviceStreams&
   arena.pending_bytes += block.requested();
 }
 
-bool PendingFrees::collect(FrameworkListener* listener) {
+bool PendingFrees::collect(const std::function<void(const Span&)>& uses_ended) {
   mark_late();
   // A stream's work ends in order, so nothing behind an unfinished fence needs asking about.
   std::array<StreamUse, 8> stalled;
@@ -110,7 +110,7 @@ bool PendingFrees::collect(FrameworkListener* listener) {
     }
     Span& block = *pending.span;
     if (block.has_other_uses && pending.arena->purpose.owner == Owner::framework) {
-      listener->uses_ended(block);
+      uses_ended(block);
     }
     block.has_other_uses = false;
     bytes_ -= block.requested();

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <unordered_map>
 #include <vector>
 
@@ -34,8 +35,9 @@ class PendingFrees {
   /// If it throws, the block is still live.
   void add(Arena& arena, Span& block, Fence last_use, DeviceStreams& streams);
 
-  /// Makes idle the blocks whose work is over, and returns whether there were any.
-  bool collect(FrameworkListener* listener);
+  /// Makes idle the blocks whose work is over, and returns whether there were any. It first calls
+  /// `uses_ended` for each of a framework's that other streams used.
+  bool collect(const std::function<void(const Span&)>& uses_ended);
 
   /// Adds the fences that freed blocks wait for.
   void list_fences(std::vector<Fence>& fences);

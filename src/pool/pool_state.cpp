@@ -111,7 +111,10 @@ void PoolState::free_in_order(Arena& arena, Span*& link, Stream stream,
   Span& block = index_of(arena).remove(link);
   if (arena.purpose.owner == Owner::framework) {
     arena.live.bytes -= block.requested();
-    stats.freed(framework->live, block.requested_range(), stream);
+    Stats::uncount(framework->live, block.requested());
+    if (!block.has_other_uses) {
+      stats.report_free(block.requested_range(), stream);
+    }
     framework->listener.freed(block);
   } else {
     stats.freed(arena.live, block.requested_range(), stream);
@@ -122,8 +125,10 @@ void PoolState::free_in_order(Arena& arena, Span*& link, Stream stream,
 }
 
 bool PoolState::collect_pending() {
-  return pending.bytes() > 0 && !has_capture() &&
-         pending.collect(framework != nullptr ? &framework->listener : nullptr);
+  return pending.bytes() > 0 && !has_capture() && pending.collect([this](const Span& block) {
+    stats.report_free(block.requested_range(), {block.stream});
+    framework->listener.uses_ended(block);
+  });
 }
 
 void PoolState::report_changes() noexcept {

@@ -128,6 +128,9 @@ struct PoolState {
   /// Tells the sink and the framework's listener how the pool's memory has changed.
   void report_changes() noexcept;
 
+  /// For a change in the extents that took no driver call, which `report_changes` would miss.
+  void note_extents_changed() noexcept { reported_extent_changes_.reset(); }
+
   [[nodiscard]] Statistics statistics() const noexcept;
   [[nodiscard]] Refusal refusal(Bytes requested, Shortage shortage) const noexcept {
     return {requested, std::move(shortage), provider->budget().tightest(), statistics()};
@@ -169,7 +172,7 @@ struct PoolState {
 
   Bytes reported_resident_ = 0;
   std::uint64_t reported_address_changes_ = 0;
-  std::uint64_t reported_extent_changes_ = 0;
+  std::optional<std::uint64_t> reported_extent_changes_;
 };
 
 }  // namespace ullage::detail

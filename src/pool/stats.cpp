@@ -1,6 +1,7 @@
 #include "pool/stats.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "pool/arena.hpp"
 
@@ -40,7 +41,7 @@ void Stats::set_sink(EventSink& sink) noexcept {
     count.mirror = nullptr;
     mirror(count);
   });
-  sink.live_peak_reached(peak_of_span());
+  sink.live_peak_reached(recent_peak());
 }
 
 void Stats::mirror(LiveCount& count) const noexcept {
@@ -55,13 +56,7 @@ bool Stats::cover(LiveCount& count) noexcept {
   count.peak_share = std::max(count.peak_share, count.bytes);
   count.highest_share = std::max(count.highest_share, count.peak_share);
 
-  const Bytes reached = peak_of_span();
-  if (sink_ != nullptr) {
-    sink_->live_peak_reached(reached);
-  }
-  const bool is_new = reached > peak;
-  peak = std::max(peak, reached);
-  return is_new;
+  return raise_peak();
 }
 
 void Stats::begin_caching(LiveCount& count, Bytes size) noexcept {
@@ -72,16 +67,24 @@ void Stats::begin_caching(LiveCount& count, Bytes size) noexcept {
 void Stats::end_caching(Bytes size) noexcept {
   cached -= size;
   withdraw_unused_shares(size);
-  peak = std::max(peak, peak_of_span());
+  raise_peak();
 }
 
-Bytes Stats::restart_span() noexcept {
-  const Bytes reached = peak_of_span();
+bool Stats::raise_peak() noexcept {
+  const Bytes reached = recent_peak();
+  if (sink_ != nullptr) {
+    sink_->live_peak_reached(reached);
+  }
+  return std::exchange(peak, std::max(peak, reached)) < reached;
+}
+
+Bytes Stats::restart_recent_peak() noexcept {
+  const Bytes reached = recent_peak();
   withdraw_unused_shares(kUnlimited);
   return reached;
 }
 
-Bytes Stats::peak_of_span() const noexcept {
+Bytes Stats::recent_peak() const noexcept {
   Bytes shares = 0;
   for_each_count([&](const LiveCount& count) { shares += count.peak_share; });
   return excess_over(shares, cached);

@@ -95,10 +95,18 @@ class Stats {
   }
 
   void freed(LiveCount& count, Range block, Stream stream) const noexcept {
-    count.bytes -= block.size();
+    uncount(count, block.size());
+    report_free(block, stream);
+  }
+
+  /// The two halves of `freed`, for a block that the sink hears of only when it can be reused.
+  static void uncount(LiveCount& count, Bytes size) noexcept {
+    count.bytes -= size;
     if (count.mirror != nullptr) {
       count.mirror->show(count.bytes);
     }
+  }
+  void report_free(Range block, Stream stream) const noexcept {
     if (block.size() >= smallest_block_heard_) [[unlikely]] {
       sink_->freed(block, stream);
     }
@@ -123,7 +131,7 @@ class Stats {
   void end_caching(Bytes size) noexcept;
 
   /// Returns the live peak since the last call. `peak`, which policy reads, is not disturbed.
-  Bytes restart_span() noexcept;
+  Bytes restart_recent_peak() noexcept;
 
   Bytes peak = 0;
   Bytes spilled_peak = 0;
@@ -134,7 +142,8 @@ class Stats {
   template <typename Visit>
   void for_each_count(Visit visit) const;
 
-  [[nodiscard]] Bytes peak_of_span() const noexcept;
+  [[nodiscard]] Bytes recent_peak() const noexcept;
+  bool raise_peak() noexcept;
   void withdraw_unused_shares(Bytes size) noexcept;
 
   Bytes smallest_block_heard_ = kUnlimited;

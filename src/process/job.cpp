@@ -76,7 +76,7 @@ void Job::after_fork() noexcept {
 void Job::restart_in_child() noexcept {
   reporter_.after_fork_in_child(host_pool_.statistics());
   unpooled_.after_fork_in_child();
-  host_pool_.inspect().restart_span();
+  host_pool_.inspect().restart_recent_peak();
   host_pool_.inspect().set_sink(reporter_.host());
   record_when_measured_ = 0;
 }

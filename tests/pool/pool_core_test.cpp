@@ -143,7 +143,7 @@ TEST(PoolCore, SpansChangeNeitherWhereBlocksGoNorWhichPagesItKeeps) {
               std::exchange(block, rig.allocate(1 + random() % (kKiB << random() % 17))));
           seen.emplace_back(BlockAccess::address(block), rig.pool.inspect().resident());
           if (has_spans && step % 7 == 0) {
-            rig.pool.inspect().restart_span();
+            rig.pool.inspect().restart_recent_peak();
           }
         }
         return seen;

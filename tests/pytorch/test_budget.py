@@ -314,3 +314,13 @@ def test_a_budget_block_binds_tensors_on_ullages_allocator():
     with ullage.budget("200MiB"):
         assert "200.0 MiB of an `ullage.budget` block" in fill_up()[1]
     assert empty(GIB).nbytes == GIB
+
+
+def test_pytorchs_words_give_a_scoped_budget_as_what_is_allowed():
+    ullage.install("2GiB", allocator="ullage")
+    empty(MIB)
+    with (
+        ullage.budget("100MiB"),
+        pytest.raises(torch.OutOfMemoryError, match=r"100\.0+ MiB allowed"),
+    ):
+        empty(200 * MIB)

@@ -45,6 +45,7 @@ def test_budget_explanation_summary_and_trace(run, tmp_path, options, allocator,
     outcome, (gpu,) = run(SCRIPT, "--budget=1GiB", "--record=t", *options, double="", status=1)
     backend, first_address = outcome.stdout.split()
     assert gpu["allocator"] == allocator
+    assert "not managed" not in outcome.stderr
     assert backend == ("ullage" if allocator == "ullage" else "native")
     assert "torch.OutOfMemoryError: CUDA out of memory." in outcome.stderr
     assert "raise --budget to about" in outcome.stderr
@@ -65,6 +66,45 @@ def test_budget_explanation_summary_and_trace(run, tmp_path, options, allocator,
     assert blocks[0].stream == 0 != blocks[3].stream
     assert next(each for each in events if each.kind == "free").stream == blocks[3].stream
     assert [each.size for each in events if each.kind == "refuse"] == [GIB]
+
+
+def test_our_allocator_starts_whole(run):
+    source = """
+        import pytest, torch
+        tensor = torch.ones(4, device="cuda")
+        assert torch.cuda.mem_get_info()[1] == 2 << 30
+        view = torch.to_dlpack(tensor)
+        with pytest.raises(RuntimeError, match="another library has a view"):
+            tensor.untyped_storage()._share_cuda_()
+    """
+    run(source, "--allocator=ullage", "--budget=2GiB", double="")
+
+
+def test_a_block_stays_in_the_trace_until_other_streams_are_done_with_it(run, tmp_path):
+    source = """
+        import torch
+        side = torch.cuda.Stream()
+        for _ in range(2):
+            tensor = torch.empty(100 << 20, dtype=torch.uint8, device="cuda")
+            with torch.cuda.stream(side):
+                torch.cuda._sleep(10**9)
+            tensor.record_stream(side)
+            del tensor
+        torch.cuda.empty_cache()
+    """
+    run(source, "--allocator=ullage", "--record=t", double="")
+    records = read_trace(tmp_path / "t")
+    kinds = [each.kind for each in records if getattr(each, "size", 0) == 100 * MIB]
+    assert [kind for kind in kinds if kind != "resident"] == ["allocate"] * 2 + ["free"] * 2
+
+
+def test_a_scoped_budget_says_that_it_missed_pytorchs_own_allocator(run):
+    source = """
+        import pytest, torch, ullage
+        with pytest.raises(ullage.Error, match="would not bind"), ullage.budget("100MiB"):
+            torch.empty(200 << 20, dtype=torch.uint8, device="cuda")
+    """
+    run(source, double="")
 
 
 def test_spill_brings_our_allocator_and_finishes_the_job(run):

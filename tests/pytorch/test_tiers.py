@@ -29,6 +29,16 @@ def test_paused_tensors_keep_their_addresses_and_contents(double):
     assert holds(cache, 7)
 
 
+def test_what_was_freed_while_paused_is_no_longer_reserved_after_a_resume():
+    ullage.install(allocator="ullage")
+    with ullage.tag("kv"):
+        cache = empty(100 * MIB)
+    ullage.pause("kv")
+    del cache
+    ullage.resume("kv")
+    assert torch.cuda.memory_reserved() == 0
+
+
 def test_what_backward_makes_has_the_tag():
     ullage.install(allocator="ullage")
     made = []

@@ -71,13 +71,16 @@ def table_lines(
     table = Table(box=None, pad_edge=False, show_header=bool(headings))
     for side, heading in zip_longest(alignment, headings, fillvalue=""):
         table.add_column(heading, justify="left" if side == "<" else "right", overflow="fold")
-    # The first column has names, which stay whole.
+    # Names and figures stay whole, even if the table is then too wide.
     table.columns[0].no_wrap = True
+    for index, side in enumerate(alignment):
+        if side == ">":
+            table.columns[index].min_width = max((len(row[index]) for row in rows), default=0)
     for row in rows:
         table.add_row(*(Text(printable(cell)) for cell in row))
     # rich pads each line to the table's width, which would get into what people paste.
-    lines = Console(width=width).render_lines(table, pad=False)
-    return ["".join(segment.text for segment in line).rstrip() for line in lines]
+    text = "".join(segment.text for segment in Console(width=width).render(table))
+    return [line.rstrip() for line in text.split("\n")[:-1]]
 
 
 def print_table(

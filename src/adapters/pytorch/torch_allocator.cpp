@@ -300,7 +300,7 @@ torch_abi::Failure TorchAllocator::describe(const Refusal& refusal) {
   const Statistics pool = pool_->statistics();
   Budget budget = pool_->budget();
   const Bytes allowed =
-      std::min({budget.of(LimitSource::fraction), account_.room(), account_.total()});
+      std::min({budget.tightest_explicit().bytes, account_.room(), account_.total()});
   // The account adds the process's own budget, with all that it counts.
   budget.set({kUnlimited, LimitSource::process});
   // What is idle could have gone, so it is no part of the cause.

@@ -97,7 +97,7 @@ class OwnPools final : public Framework {
   Result<std::optional<std::uint64_t>> restart_peak(const std::string& name) override {
     Bytes peak = 0;
     for_each_pool_on(name, [&](DevicePool& pool) {
-      peak += counts_towards_device(pool) ? pool.inspect().restart_span() : 0;
+      peak += counts_towards_device(pool) ? pool.inspect().restart_recent_peak() : 0;
     });
     return std::optional(peak);
   }

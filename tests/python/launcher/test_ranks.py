@@ -11,6 +11,7 @@ from trace_reader import read_trace
 pytestmark = needs_linux("a managed `ullage run`")
 
 TRAINING = """
+    import os
     import torch
     import torch.distributed as dist
     from torch import nn
@@ -29,8 +30,10 @@ TRAINING = """
         optimiser.zero_grad()
         losses.append(loss.item())
     if dist.get_rank() == 1:
-        print(losses)
-    dist.destroy_process_group()
+        print(losses, flush=True)
+    dist.barrier()
+    # Gloo's threads sometimes abort a process as Python shuts down.
+    os._exit(0)
 """
 
 
