@@ -25,7 +25,7 @@ def library(tools: Tools, name: str) -> Path:
 
 
 def replay(
-    tools: Tools, traces: Sequence[Trace], measure: str, settings: str = "", preload: str = ""
+    tools: Tools, traces: Sequence[Trace], measure: str, settings: str = "", **variables: str
 ) -> dict[str, Any]:
     show_progress(f"{measure} {settings}")
     case = ROOT / "bench" / "cases" / "allocator_replay.py"
@@ -34,7 +34,7 @@ def replay(
         tools,
         [tools.python, case, library(tools, "allocator_replay"), measure, *scripts],
         PYTORCH_CUDA_ALLOC_CONF=settings,
-        LD_PRELOAD=preload,
+        **variables,
     )
     show_progress("")
     return results
@@ -47,14 +47,19 @@ def of_training(traces: Sequence[Trace], figures: Sequence[float]) -> list[float
 def run_pairs(tools: Tools, traces: Sequence[Trace]) -> None:
     timed = replay(tools, traces, "pairs")
     # Counting takes time, so it has a run of its own.
-    counted = replay(tools, traces, "pairs", preload=str(library(tools, "device_queries")))
+    counted = replay(tools, traces, "pairs", LD_PRELOAD=str(library(tools, "device_queries")))
+    two_gpus = rig.DEVICE.replace("devices=1", "devices=2")
+    on_two = replay(tools, traces, "pairs", ULLAGE_CUDA_DOUBLE=two_gpus)
 
     speedups = [rig.speedup(race, "ullage", "pytorch") for race in timed["races"]]
     rows = [
         [trace.label, *(rig.cost(race, contender) for contender in CONTENDERS), f"{speedup:.1f}"]
         for trace, race, speedup in zip(traces, timed["races"], speedups, strict=True)
     ]
-    print_table(["Pair, ns: median (range)", *CONTENDERS.values(), "PyTorch / ullage"], rows)
+    for row, race in zip(rows, on_two["races"], strict=True):
+        row.append(f"{rig.speedup(race, 'ullage', 'pytorch'):.1f}")
+    header = ["Pair, ns: median (range)", *CONTENDERS.values(), "PyTorch / ullage"]
+    print_table([*header, "The same with two GPUs"], rows)
     rows = [
         [name, *(rig.calls(counted["races"], contender, kind) for kind in rig.KINDS_OF_CALL)]
         for contender, name in CONTENDERS.items()

@@ -65,4 +65,6 @@ def run(tools: Tools, scripts: Sequence[Path], histories: Sequence[Trace]) -> No
     if late := late_in_repeating_training:
         print_target(f"most late calls in the {len(late)} rows of repeating training", max(late), 0)
     if late := late_in_inference:
-        print_target(f"most late calls in inference, at {ROOMIER:.2f}", max(late), 22_000)
+        print_target(
+            f"most late calls in inference, at {ROOMIER:.2f}, thousands", max(late) / 1000, 22
+        )

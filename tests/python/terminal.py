@@ -15,8 +15,9 @@ class Terminal:
         self.settings = termios.tcgetattr(self.theirs)
         self.shown = b""
         usual = {"TERM": "xterm", "LC_ALL": "C.UTF-8", "NO_COLOR": "", "COLUMNS": "", "LINES": ""}
+        # Tests that run in the background of a shell ignore Ctrl-C, and would pass that on.
         self.process = subprocess.Popen(
-            ["setsid", "--ctty", *map(str, command)],
+            ["env", "--default-signal=INT", "setsid", "--ctty", *map(str, command)],
             cwd=folder,
             env={**os.environ, **usual, **environment},
             stdin=self.theirs,
