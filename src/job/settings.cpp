@@ -50,7 +50,7 @@ std::string text_of(std::optional<Bytes> size) {
 }  // namespace
 
 std::optional<std::string> budgeted_gpu_name(std::string_view text) {
-  const std::string kind(text.substr(0, text.find(':')));
+  std::string kind(text.substr(0, text.find(':')));
   if (kind != "cuda" && kind != "hip" && kind != "xpu" && kind != "metal") {
     return std::nullopt;
   }

@@ -126,7 +126,7 @@ void PoolCore::avoid_collisions(Request request, Stream stream) noexcept {
   }
 }
 
-void PoolCore::borrow_share_within_lane(Request request, Stream stream) noexcept {
+void PoolCore::borrow_share_within_lane(Request request, Stream stream) const noexcept {
   const std::size_t lane = state_.lanes.guess(stream);
   if (lane == Lanes::kNoLane) {
     return;
@@ -165,15 +165,16 @@ void PoolCore::free_paged(Arena& arena, Span& block, Stream stream) noexcept {
   if (arena.is_large) {
     arena.paging->judge(block, block.range());
   }
-  const Range free = arena.placement.free(block).range();
+  const Range idle_span = arena.placement.free(block).range();
   state_.stats.freed(arena.live, range, stream);
-  const bool gives_back = arena.paging->let_go(range, free, arena.live.bytes) || must_go;
+  const bool gives_back = arena.paging->let_go(range, idle_span, arena.live.bytes) || must_go;
   const Bytes kept = arena.paging->kept();
   arena.lock.unlock();
 
   if (!gives_back && is_large_block(kept)) {
     state_.hooks.kept(kept);
-  } else if (gives_back && !free.whole_pages(state_.options.paged->pages().large_page()).empty()) {
+  } else if (gives_back &&
+             !idle_span.whole_pages(state_.options.paged->pages().large_page()).empty()) {
     state_.hooks.before_giving_back();
     idle().give_back(arena, range);
   }

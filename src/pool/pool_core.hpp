@@ -105,7 +105,7 @@ class PoolCore {
 
   /// Small and large blocks peak at different times, so a lane's two arenas trade peak shares in
   /// every step. This lets them, without stopping other lanes.
-  void borrow_share_within_lane(Request request, Stream stream) noexcept;
+  void borrow_share_within_lane(Request request, Stream stream) const noexcept;
 
   /// Gives `not_live` if there is no such block in that arena.
   FreeOutcome free_in(Arena& arena, Address address, std::uint64_t serial, Stream stream) noexcept;

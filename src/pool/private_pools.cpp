@@ -45,7 +45,7 @@ Placed PrivatePools::place(PrivatePoolId id, Bytes size, Stream stream) {
   return {};
 }
 
-Placed PrivatePools::place_at(Range block) {
+Placed PrivatePools::place_at(Range block) const {
   PrivateArena* arena = segment_at(block.begin)->arena;
   return {arena, arena->placement.place_at(block.begin, block.size())};
 }

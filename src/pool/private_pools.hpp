@@ -71,7 +71,7 @@ class PrivatePools {
   static PrivatePoolId pool_of(const Span& block) noexcept;
 
   Placed place(PrivatePoolId id, Bytes size, Stream stream);
-  Placed place_at(Range block);
+  [[nodiscard]] Placed place_at(Range block) const;
 
   /// Adds a segment, and places the block that it is for at its start.
   Placed add(PrivatePoolId id, Segment segment, Bytes size, Stream stream);

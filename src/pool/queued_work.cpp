@@ -30,12 +30,12 @@ void QueuedWork::add_peer(DeviceStreams& peer) const {
 }
 
 template <typename Use>
-bool QueuedWork::add_any_use(const Block& block, Use use) const {
+bool QueuedWork::add_any_use(const Block& block, const Use& use) const {
   const std::lock_guard guard(state_);
   Arena* arena = state_.arenas.find(block);
   Span* span = arena != nullptr ? arena->find_live(block) : nullptr;
   if (span != nullptr && state_.options.streams != nullptr) {
-    state_.pending.add_use(*span, std::move(use));
+    state_.pending.add_use(*span, use);
   }
   return span != nullptr;
 }
@@ -44,8 +44,8 @@ bool QueuedWork::add_use(const Block& block, const StreamView& stream) const {
   return add_any_use(block, stream);
 }
 
-bool QueuedWork::add_use(const Block& block, Fence fence) const {
-  return add_any_use(block, std::move(fence));
+bool QueuedWork::add_use(const Block& block, const Fence& fence) const {
+  return add_any_use(block, fence);
 }
 
 std::shared_ptr<DeviceWideFence> QueuedWork::find_open_graph() const {

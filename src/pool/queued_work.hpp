@@ -25,7 +25,7 @@ class QueuedWork {
   [[nodiscard]] bool add_use(const Block& block, const StreamView& stream) const;
 
   /// Makes a block's free wait for a fence. Fails if the block is not live.
-  [[nodiscard]] bool add_use(const Block& block, Fence fence) const;
+  [[nodiscard]] bool add_use(const Block& block, const Fence& fence) const;
 
   /// The fence of a graph that still needs some of the pool's memory, or null.
   [[nodiscard]] std::shared_ptr<DeviceWideFence> find_open_graph() const;
@@ -45,7 +45,7 @@ class QueuedWork {
 
  private:
   template <typename Use>
-  [[nodiscard]] bool add_any_use(const Block& block, Use use) const;
+  [[nodiscard]] bool add_any_use(const Block& block, const Use& use) const;
 
   PoolState& state_;
 };

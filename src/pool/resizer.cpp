@@ -31,7 +31,7 @@ std::optional<Address> Resizer::resize(Address address, Bytes size, bool may_mov
   return std::nullopt;
 }
 
-void Resizer::shrink(Arena& arena, Span& block, Bytes size) {
+void Resizer::shrink(Arena& arena, Span& block, Bytes size) const {
   const Range before = block.requested_range();
   const Range tail{block.address + size, before.end};
   if (arena.is_large) {

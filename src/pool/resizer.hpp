@@ -16,7 +16,7 @@ class Resizer {
   std::optional<Address> resize(Address address, Bytes size, bool may_move);
 
  private:
-  void shrink(Arena& arena, Span& block, Bytes size);
+  void shrink(Arena& arena, Span& block, Bytes size) const;
   bool grow_in_place(Arena& arena, Span& block, Bytes size);
   std::optional<Address> relocate(Arena& arena, Span& block, Bytes size);
 

@@ -168,7 +168,7 @@ PoolList& DeviceState::pool_list() {
 std::optional<HostMemory> host_memory_for_gpus() {
   std::optional<HostMemory> host = HostMemoryReader().read();
   if (host) {
-    const Bytes promised = memory_in_pools(*find_device("host").value()).untouched;
+    const Bytes promised = memory_in_pools(*loaded_devices().front()).untouched;
     host->available = excess_over(host->available, promised);
   }
   return host;
