@@ -106,8 +106,8 @@ Status Transfers::copy(const Transfers& source, const Region& from, const Region
   if (BlockAccess::is_borrowed(from.block)) {
     return {};
   }
-  Fence copied = means_.streams->mark(*view->timeline, /*was_just_found=*/true);
-  const bool is_live = source.means_.pool.work().add_use(from.block, std::move(copied));
+  const Fence copied = means_.streams->mark(*view->timeline, /*was_just_found=*/true);
+  const bool is_live = source.means_.pool.work().add_use(from.block, copied);
   return is_live ? Status() : rejected("the source block was freed during the copy");
 }
 
