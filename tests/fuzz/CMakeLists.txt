@@ -2,7 +2,7 @@
 set(source ${PROJECT_SOURCE_DIR}/src)
 file(GLOB parser_sources CONFIGURE_DEPENDS ${source}/advise/explain/*.cpp ${source}/analysis/read/*.cpp)
 add_library(fuzzed_parsers STATIC ${parser_sources}
-  ${source}/analysis/call_stacks.cpp ${source}/analysis/read.cpp ${source}/analysis/segments.cpp
+  ${source}/analysis/call_stacks.cpp ${source}/analysis/read.cpp ${source}/analysis/recording.cpp
   parsers.cpp)
 target_compile_options(fuzzed_parsers PRIVATE -fsanitize=fuzzer-no-link)
 target_link_libraries(fuzzed_parsers PUBLIC ullage_core)

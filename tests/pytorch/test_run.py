@@ -87,7 +87,8 @@ def test_a_block_stays_in_the_trace_until_other_streams_are_done_with_it(run, tm
         for _ in range(2):
             tensor = torch.empty(100 << 20, dtype=torch.uint8, device="cuda")
             with torch.cuda.stream(side):
-                torch.cuda._sleep(10**9)
+                for _ in range(24):
+                    torch.cuda._sleep(10_000_000)
             tensor.record_stream(side)
             del tensor
         torch.cuda.empty_cache()
