@@ -17,6 +17,11 @@ constexpr std::size_t size_class(bool is_large) noexcept {
   return is_large ? kLargeSizes : kSmallSizes;
 }
 
+/// A block's size in PyTorch's figures. On slabs, the pool's own granule is finer.
+inline Bytes counted_size(const Span& block) noexcept {
+  return round_up(block.size, kFrameworkGranule);
+}
+
 /// Counts blocks as PyTorch does: their number, their bytes and their requested bytes, each with
 /// its own peak, for all blocks and by size. It stores little, and works out the rest when asked.
 class BlockStats {
@@ -56,7 +61,7 @@ class BlockStats {
     Amount() = default;
     explicit Amount(const Span& block) noexcept
         : blocks(1),
-          bytes(static_cast<std::int64_t>(round_up(block.size, kFrameworkGranule))),
+          bytes(static_cast<std::int64_t>(counted_size(block))),
           requested(static_cast<std::int64_t>(block.requested())) {}
 
     Amount& operator+=(const Amount& other) noexcept {

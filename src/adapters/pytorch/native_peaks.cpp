@@ -5,11 +5,11 @@
 
 #include <algorithm>
 #include <array>
-#include <atomic>
 #include <cstdint>
 #include <string>
 
 #include "adapters/pytorch/imports.hpp"
+#include "job/counters.hpp"
 
 namespace ullage::detail {
 namespace {
@@ -24,14 +24,12 @@ struct TorchDevice {
 
 using ReportUsage = void(void*, std::int64_t, std::size_t, std::size_t, TorchDevice);
 
-constinit std::array<std::atomic<Bytes>, 256> peaks{};
+constinit std::array<Count, 256> peaks{};
 constinit ReportUsage* original = nullptr;
 
 void report_usage(void* address, std::int64_t size, std::size_t live, std::size_t reserved,
                   TorchDevice device) {
-  std::atomic<Bytes>& peak = peaks[device.index];
-  for (Bytes seen = peak.load(); seen < live && !peak.compare_exchange_weak(seen, live);) {
-  }
+  raise_to(peaks[device.index], live);
   original(address, size, live, reserved, device);
 }
 

@@ -103,7 +103,7 @@ torch_abi::Stats TorchStats::read(Bytes stranded) {
 }
 
 torch_abi::Usage TorchStats::usage(const Span* block) const noexcept {
-  return {.block = block != nullptr ? round_up(block->size, kFrameworkGranule) : 0,
+  return {.block = block != nullptr ? counted_size(*block) : 0,
           .allocated = blocks_.live_bytes(),
           .reserved = static_cast<Bytes>(measured_.reserved_bytes[kAllSizes].current)};
 }
